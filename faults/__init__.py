@@ -1,0 +1,1 @@
+"""What can go wrong: simulated storage, scheduling, log damage and mutants."""

@@ -1,0 +1,1 @@
+"""What is right: shared types, the pure specification and the invariants."""

@@ -1,0 +1,5 @@
+"""The error that is never a verdict on a target."""
+
+
+class HarnessError(Exception):
+    """Wrong use, unreadable input, or a failed harness or adapter. The message names the cause."""

@@ -1,0 +1,197 @@
+"""What the projection of one rollout must hold, as pure transitions and a shell that applies them.
+
+The reference gets the same rows from SQL upserts. Nothing here knows about SQL.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from enum import Enum
+from typing import NamedTuple
+
+from rollcheck.model.records import (
+    BAD,
+    BLANK,
+    IN_PROGRESS,
+    ItemRow,
+    Json,
+    Policy,
+    Position,
+    Record,
+    TurnRow,
+    texts,
+)
+
+
+class Verdict(Enum):
+    APPLY = "apply"  # Move past the line, take its ordinal and change rows.
+    CONSUME = "consume"  # Move past the line and take its ordinal.
+    SKIP = "skip"  # Move past the line.
+    HOLD = "hold"  # Stay before the line until a later one is applied.
+    STOP = "stop"
+
+
+def verdict(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
+    """What a policy does with a line, given the bad lines that are `pending` before it."""
+    ordinal, bad = record.ordinal, record.kind == BAD
+    if record.kind == BLANK:
+        return Verdict.HOLD if pending else Verdict.SKIP
+    if policy == "strict":
+        if bad and ordinal is None:
+            return Verdict.SKIP
+        if ordinal != expected or (record.time is None and not bad):
+            return Verdict.STOP
+        return Verdict.CONSUME if bad else Verdict.APPLY
+    undated = (
+        record.time is None
+        and record.kind == "item_completed"
+        and record.payload.get("started_at_ms") is None
+    )
+    if policy == "tolerant":
+        if bad or ordinal is None or ordinal < expected:
+            return Verdict.SKIP
+        return Verdict.CONSUME if undated else Verdict.APPLY
+    if ordinal is None:
+        return Verdict.HOLD if bad else Verdict.STOP
+    if ordinal < expected or (not bad and ordinal > expected + pending):
+        return Verdict.STOP
+    return Verdict.HOLD if bad or undated else Verdict.APPLY
+
+
+class Summary(NamedTuple):
+    """The items of a turn that could summarise it, each as (creation ordinal, id)."""
+
+    user: tuple[int, str] | None = None
+    final: tuple[int, str] | None = None
+    unphased: tuple[int, str] | None = None
+
+
+def summary_of(items: list[ItemRow]) -> Summary:
+    users = [(i.ordinal, i.item_id) for i in items if i.item_type == "userMessage"]
+    answers = [i for i in items if i.item_type == "agentMessage"]
+    finals = [(i.ordinal, i.item_id) for i in answers if i.phase == "final_answer"]
+    unphased = [(i.ordinal, i.item_id) for i in answers if i.phase is None]
+    return Summary(min(users, default=None), max(finals, default=None), max(unphased, default=None))
+
+
+def next_turn(
+    row: TurnRow | None, record: Record, at: Position, end: int, summary: Summary
+) -> TurnRow:
+    """The row after a turn event on the line that spans `at.offset` to `end`."""
+    if row is not None and row.status != IN_PROGRESS:
+        return row
+    event = record.payload
+    terminal = record.kind != "task_started"
+    error = event.get("error") if record.kind == "task_complete" else None
+    if record.kind == "task_complete":
+        status = "completed" if error is None else "failed"
+    else:
+        status = "interrupted" if terminal else IN_PROGRESS
+    user, final = (row.first_user_item_id, row.final_agent_item_id) if row else (None, None)
+    if user is None and summary.user:
+        user = summary.user[1]
+    answer = summary.final or (summary.unphased if terminal else None)
+    return TurnRow(
+        event["turn_id"],
+        row.ordinal if row else at.ordinal,
+        row.offset if row else at.offset,
+        at.ordinal if terminal else None,
+        end if terminal else None,
+        status,
+        None if error is None else error["message"],
+        event.get("started_at"),
+        event.get("completed_at") if terminal else None,
+        event.get("duration_ms") if terminal else None,
+        user,
+        answer[1] if answer else final,
+    )
+
+
+def next_item(row: ItemRow | None, record: Record, ordinal: int, text: str) -> ItemRow:
+    """The row after an `item_completed`. A duplicate keeps its creation position and time."""
+    event, item = record.payload, record.payload["item"]
+    created: int | None
+    if row is not None:
+        position, created = row.ordinal, row.created_at_ms
+    else:
+        position, created = ordinal, event.get("started_at_ms")
+        if created is None:
+            assert record.time is not None
+            created = round(record.time.timestamp() * 1000)
+    kind = item["type"][:1].lower() + item["type"][1:]
+    phase = item.get("phase")
+    return ItemRow(event["turn_id"], item["id"], position, ordinal, created, kind, phase, text)
+
+
+def summarised(turn: TurnRow, item: ItemRow) -> TurnRow:
+    """The row after one of its items arrives."""
+    if turn.status == IN_PROGRESS:
+        if item.item_type == "userMessage" and turn.first_user_item_id is None:
+            return TurnRow(*turn[:10], item.item_id, turn.final_agent_item_id)
+        if item.item_type == "agentMessage" and item.phase == "final_answer":
+            return TurnRow(*turn[:11], item.item_id)
+    return turn
+
+
+def shown_text(item: Json) -> str:
+    return "".join(texts(item))
+
+
+class Projection:
+    """Feed it the whole lines of one file, in order. `describe` may digest an item's content."""
+
+    def __init__(
+        self, header: Json, policy: Policy, describe: Callable[[Json], str] = shown_text
+    ) -> None:
+        self.policy = policy
+        self.describe = describe
+        self.first_own: int = header.get("subagent_history_start_ordinal") or 0
+        base = header.get("history_base") or {}
+        self.position = Position(0, base.get("end_ordinal_exclusive", 0))
+        self.pending = 0
+        self.offset_read = 0
+        self.stopped: Position | None = None  # The line that stopped it, and the ordinal due.
+        self.turns: dict[str, TurnRow] = {}
+        self.items: dict[str, dict[str, ItemRow]] = {}  # By turn id, then item id.
+
+    def copy(self) -> "Projection":
+        twin = copy(self)
+        twin.turns = self.turns.copy()
+        twin.items = {turn: items.copy() for turn, items in self.items.items()}
+        return twin
+
+    def feed(self, record: Record, length: int) -> None:
+        """Take the next line, whose `length` includes its newline."""
+        start = self.offset_read
+        self.offset_read = end = start + length
+        if self.stopped:
+            return
+        expected = self.position.ordinal
+        found = verdict(self.policy, record, expected, self.pending)
+        if found is Verdict.APPLY or found is Verdict.CONSUME:
+            assert record.ordinal is not None
+            self.position, self.pending = Position(end, record.ordinal + 1), 0
+            if found is Verdict.APPLY and record.ordinal >= self.first_own:
+                self._apply(record, record.ordinal, start, end)
+        elif found is Verdict.SKIP:
+            self.position = Position(end, expected)
+        elif found is Verdict.HOLD:
+            self.pending += record.kind != BLANK
+        else:
+            self.stopped = Position(start, expected)
+
+    def _apply(self, record: Record, ordinal: int, start: int, end: int) -> None:
+        kind = record.kind
+        if kind == "item_completed":
+            turn_id, item = record.payload["turn_id"], record.payload["item"]
+            items = self.items.setdefault(turn_id, {})
+            row = next_item(items.get(item["id"]), record, ordinal, self.describe(item))
+            items[row.item_id] = row
+            if turn_id in self.turns:
+                self.turns[turn_id] = summarised(self.turns[turn_id], row)
+        elif kind in ("task_started", "task_complete", "turn_aborted"):
+            turn_id = record.payload.get("turn_id")
+            if turn_id is not None:
+                held = self.items.get(turn_id)
+                summary = summary_of(list(held.values())) if held else Summary()
+                at = Position(start, ordinal)
+                self.turns[turn_id] = next_turn(self.turns.get(turn_id), record, at, end, summary)

@@ -1,0 +1,1 @@
+"""Telling people: result files and their renderings."""

@@ -1,0 +1,1 @@
+"""Crash testing and conformance for the conversation stores of AI agents."""

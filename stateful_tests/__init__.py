@@ -1,0 +1,1 @@
+"""Running the checks: the runner, steps, drivers and targets."""
