@@ -63,7 +63,7 @@ class SqliteDatabase:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 
-    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+    async def query(self, query: Callable[[sqlite3.Connection], T]) -> T:
         return query(self.connection)
 
     async def transact(self, change: Callable[[sqlite3.Connection], T]) -> T:

@@ -38,7 +38,7 @@ class Disk(Protocol):
 
 
 class Database(Protocol):
-    async def read(self, query: Callable[[sqlite3.Connection], T]) -> T: ...
+    async def query(self, query: Callable[[sqlite3.Connection], T]) -> T: ...
 
     async def transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
         """Run `change` inside one immediate transaction."""

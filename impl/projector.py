@@ -81,7 +81,7 @@ class Projector:
     async def catch_up(self) -> Position:
         """Project every whole line. A projector that loses a race reads the position again."""
         while True:
-            position = await self.advance(await self.database.read(self.position))
+            position = await self.advance(await self.database.query(self.position))
             if position is not None:
                 return position
 

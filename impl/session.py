@@ -9,7 +9,7 @@ import sqlite3
 from asyncio import CancelledError
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rollcheck.impl import history, world
 from rollcheck.impl.ports import ModelError, Ports, Prompt, Reply
@@ -25,13 +25,16 @@ COMPACT_AT = 500_000
 SUMMARY_PREFIX = f"{records.SUMMARY_OPENING} this task and left these notes:"
 
 
+Status = Literal["completed", "failed", "interrupted"]
+
+
 class Aborted(Exception):
     """A hook stopped the turn."""
 
 
 class TurnResult(NamedTuple):
     turn_id: str
-    status: str
+    status: Status
     saved: bool
 
 
@@ -92,17 +95,18 @@ class Session:
         self.turn_id, started = self.mint(), self.now()
         event: Json = {"turn_id": self.turn_id, "started_at": started}
         self.writer.enqueue("task_started", {**event, "model_context_window": CONTEXT_WINDOW})
+        status: Status
         try:
             await work
             kind, status = "task_complete", "completed"
-        except ModelError as error:
+        except (ModelError, OSError) as error:
             kind, status, event["error"] = "task_complete", "failed", {"message": str(error)}
         except (Aborted, CancelledError):
             kind, status, event["reason"] = "turn_aborted", "interrupted", "interrupted"
         ended = self.now()
         times = {"completed_at": ended, "duration_ms": 1000 * (ended - started)}
         self.writer.enqueue(kind, {**event, **times})
-        with suppress(CancelledError):
+        with suppress(CancelledError, OSError):
             await self.persist()
         return TurnResult(self.turn_id, status, self.saved())
 

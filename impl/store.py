@@ -128,11 +128,14 @@ class Store:
         session.writer.enqueue(marker.kind, marker.payload)
         return await session.writer.flush()
 
+    async def threads(self) -> list[str]:
+        return list(await self.logs.threads())
+
     async def page(
         self, thread: str, table: Table, cursor: int | None, size: int, descending: bool
     ) -> Page:
         pager = self.pager_type(self.lineages[thread])
-        return await self.ports.database.read(partial(pager.page, table, cursor, size, descending))
+        return await self.ports.database.query(partial(pager.page, table, cursor, size, descending))
 
     async def close(self) -> bool:
         """Returns whether every thread is saved."""
@@ -146,7 +149,7 @@ class Store:
 
     async def boundary(self, thread: str, turn_id: str, through: bool) -> Json:
         pager = self.pager_type(self.lineages[thread])
-        return await self.ports.database.read(partial(pager.boundary, turn_id, through))
+        return await self.ports.database.query(partial(pager.boundary, turn_id, through))
 
     async def all_records(self, lineage: list[Span]) -> list[Record]:
         found = [r async for batch in self.logs.records_backwards(lineage) for r in batch]

@@ -1,0 +1,112 @@
+"""Await points: where a call can crash, be cancelled, fail, or give way to another task.
+
+Every port call passes through `Points.reach` before it takes effect, so the store needs no
+annotation. Tasks switch by a bare yield, which asyncio and `run_tasks` both understand.
+"""
+
+import asyncio
+import errno
+from collections import deque
+from collections.abc import Callable, Coroutine, Sequence
+from itertools import cycle
+from typing import Any
+
+from rollcheck.model.calls import Contest, Injection, Strike
+
+Task = Coroutine[Any, Any, None]
+Write = tuple[str, bytes]
+
+
+class Struck(BaseException):
+    """The process has died. Not an Exception, so that no store can catch it by accident."""
+
+
+class Trigger:
+    """Counts the occurrences of the point that a strike names."""
+
+    def __init__(self, strike: Strike) -> None:
+        self.strike = strike
+        self.name, _, nth = strike.at.partition("#")
+        self.left = int(nth or 1)
+
+    def fires(self, point: str) -> bool:
+        kind = point.partition(":")[0]
+        if self.left == 0:
+            return self.strike.lasting and kind == self.name.partition(":")[0]
+        self.left -= self.name in (point, kind)
+        return self.left == 0
+
+
+def numbered(points: Sequence[str]) -> str:
+    """The name under which a strike finds the last of these points."""
+    nth = points.count(points[-1])
+    return points[-1] if nth == 1 else f"{points[-1]}#{nth}"
+
+
+class Points:
+    """The points of one call. `watch` sees each one, with the write that is about to be made."""
+
+    def __init__(
+        self,
+        injections: Sequence[Injection] = (),
+        watch: Callable[[Write | None], None] | None = None,
+    ) -> None:
+        self.passed: list[str] = []
+        self.struck: list[int] = []  # Indexes into `passed`.
+        self.death: Strike | None = None
+        self.watch = watch
+        self.armed = bool(injections or watch)
+        self.triggers = [Trigger(each) for each in injections if isinstance(each, Strike)]
+        self.contest = next((each for each in injections if isinstance(each, Contest)), None)
+        if self.contest:
+            self.bursts = cycle(self.contest.schedule)
+            self.burst = next(self.bursts)
+
+    async def reach(self, point: str, write: Write | None = None) -> Strike | None:
+        """The strike that falls on this point, if any. The caller lands its cut, then `fail`s."""
+        if self.contest:
+            while self.burst == 0:
+                self.burst = next(self.bursts)
+                await asyncio.sleep(0)
+            self.burst -= 1
+        if self.death:
+            raise Struck
+        self.passed.append(point)
+        if self.watch:
+            self.watch(write)
+        fired = [trigger.strike for trigger in self.triggers if trigger.fires(point)]
+        if not fired:
+            return None
+        self.struck.append(len(self.passed) - 1)
+        return fired[0]
+
+    def fail(self, strike: Strike) -> BaseException:
+        if strike.effect == "cancel":
+            return asyncio.CancelledError()
+        if strike.effect == "error":
+            return OSError(errno.EIO, "injected I/O error")
+        self.death = strike
+        return Struck()
+
+    async def visit(self, point: str) -> None:
+        """A point with no partial effect."""
+        if strike := await self.reach(point):
+            raise self.fail(strike)
+
+    def trace(self) -> tuple[str, ...]:
+        marked = self.passed[:]
+        for index in self.struck:
+            marked[index] += "!"
+        return tuple(marked)
+
+
+def run_tasks(tasks: Sequence[Task]) -> None:
+    """Run tasks in turn until all have ended, as asyncio would but with no event loop."""
+    ready = deque(tasks)
+    while ready:
+        task = ready.popleft()
+        try:
+            task.send(None)
+        except StopIteration:
+            continue
+        ready.append(task)

@@ -1,0 +1,257 @@
+"""What a thread may hold, knowing only what was asked and what the store answered.
+
+A thread has a list of allowed states: one as long as nothing goes wrong. An operation that was
+cut short leaves every prefix of itself allowed, and the next observation narrows the list.
+
+States that an operation leaves behind stay reachable by a crash until it is acknowledged. An
+observation narrows only what is live, so it sets no floor by itself; after a crash, when all
+that was reachable has become live, it does. Against a death that the target does not claim to
+survive there is no floor at all.
+
+    turn 1, acknowledged     live [u1 a1]                       behind none
+    turn 2, not saved        live [u1 a1 u2 a2]                 behind [u1 a1] [u1 a1 u2]
+    kill                     live all three                     behind none
+    resume shows u1 a1 u2    live [u1 a1 u2]                    behind none
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial
+from typing import NamedTuple
+
+from rollcheck.model.calls import Death, ListedTurn, Outcome, Profile, Request
+from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script
+
+Tokens = tuple[str, ...]
+
+
+class Told(NamedTuple):
+    """One turn, as the user experienced it."""
+
+    id: str | None
+    listable: Tokens  # The messages that a listing shows if the whole turn is kept.
+    history_before: Tokens
+    window_before: int
+    user: bool = False  # Its user message was recorded.
+    ending: Ending | None = None  # None if it never ended.
+    whole: bool = False  # It ran as scripted, so all of it must be listed.
+
+
+class State(NamedTuple):
+    history: Tokens = ()
+    window: int = 0
+    turns: tuple[Told, ...] = ()
+    cwds: tuple[str, ...] = (DEFAULT_CWD,)  # More than one while a change is in doubt.
+
+    def before(self, index: int) -> "State":
+        """The thread without a turn and those after it. The setting is not undone."""
+        if index == len(self.turns):
+            return self
+        turn = self.turns[index]
+        return State(turn.history_before, turn.window_before, self.turns[:index], self.cwds)
+
+    def place(self, turn_id: str) -> int:
+        return [turn.id for turn in self.turns].index(turn_id)
+
+    def rolled_back(self, count: int) -> "State":
+        users = [index for index, turn in enumerate(self.turns) if turn.user]
+        return self.before(users[-count] if count <= len(users) else 0)
+
+
+Change = Callable[[State], State]
+
+
+def may_list(turns: Sequence[Told], listing: Sequence[ListedTurn]) -> bool:
+    """Whether a listing shows these turns. One that never ended may be cut or missing."""
+    for index, turn in enumerate(turns):
+        fits = bool(listing) and _shows(listing[0], turn)
+        if turn.ending is None:
+            if fits and may_list(turns[index + 1 :], listing[1:]):
+                return True
+        elif fits:
+            listing = listing[1:]
+        else:
+            return False
+    return not listing
+
+
+def _shows(listed: ListedTurn, turn: Told) -> bool:
+    if turn.id not in (None, listed.id):
+        return False
+    status = listed.status == turn.ending if turn.ending else listed.status != "completed"
+    shown = turn.listable if turn.whole else turn.listable[: len(listed.tokens)]
+    return status and listed.tokens == shown
+
+
+class Thread:
+    def __init__(self, ref: str, profile: Profile, legacy: bool, states: list[State]) -> None:
+        self.ref, self.profile, self.legacy = ref, profile, legacy
+        self.live = states
+        self.behind: list[State] = []  # Since the last acknowledgement.
+        self.past: list[State] = []  # Ever, if some death is not survived.
+        self.established = False  # Something was acknowledged, so it must resume.
+        self.loaded = True
+        self.since = "start"  # What last changed history other than a plain turn.
+        self.long: frozenset[str] = frozenset()  # User messages that fill a compaction's budget.
+        self.current = True  # No fault has come between the log and its derived views.
+        self.damaged = False  # Its log was changed in a way that no crash can cause.
+        self.untold = False  # Its log holds records that no step accounts for.
+
+    def copy(self) -> "Thread":
+        twin = copy(self)
+        twin.behind, twin.past = self.behind[:], self.past[:]
+        return twin
+
+    def child(self, ref: str, change: Change) -> "Thread":
+        """A fork. It can fall back no further than this thread can."""
+        child = self.copy()
+        child.ref, child.live, child.behind = ref, [change(state) for state in self.live], []
+        child.past += self.live
+        child.since, child.current = "fork", True
+        return child
+
+    @property
+    def listed(self) -> bool:
+        return "listing" in self.profile.features and not self.legacy
+
+    def ended_turns(self) -> list[str]:
+        """Ids of the turns that have ended in every allowed state."""
+        first, *others = ([t.id for t in s.turns if t.id and t.ending] for s in self.live)
+        return [turn for turn in first if all(turn in ids for ids in others)]
+
+    def change(self, change: Change, certain: bool = True) -> None:
+        changed = [change(state) for state in self.live]
+        self.leave(self.live if certain else self.live + changed)
+        self.live = changed if certain else self.live + changed
+
+    def leave(self, states: list[State]) -> None:
+        self.behind += states
+        if len(self.profile.survives) < 2:
+            self.past += states
+
+    def narrow(self, keep: Callable[[State], bool]) -> None:
+        if len(self.live) > 1:
+            self.live = [state for state in self.live if keep(state)] or self.live
+
+    def observe(self, history: Tokens, cwd: str | None) -> None:
+        self.since = "turn"
+        self.narrow(lambda state: state.history == history)
+        if cwd is not None:
+            self.live = [State(*state[:3], (cwd,)) for state in self.live]
+
+    def acknowledge(self) -> None:
+        self.behind, self.established = [], True
+
+    def stop(self, death: Death | None) -> None:
+        """The process ended, cleanly if `death` is None."""
+        reachable = self.behind
+        if death is not None and death not in self.profile.survives:
+            reachable, self.established = self.past, False
+        if self.since != "second-writer" or reachable:
+            self.since = "crash" if reachable or len(self.live) > 1 else "resume"
+        self.live = list(dict.fromkeys(self.live + reachable))
+        self.behind, self.loaded = [], False
+
+    def converse(self, script: Script, outcome: Outcome) -> Iterator[Request]:
+        """Apply a turn. Yields each request when `live` holds what that request may show."""
+        said = [f"u{script.number}"] if script.user_text else []
+        answered = script.moves and script.moves[-1].text
+        listable = (*said, f"a{script.number}") if answered else tuple(said)
+        if script.prompt in LONG:
+            self.long |= set(said)
+        # A turn that never ended may be missing, so its start stands for the state before it.
+        self.live = [_begun(state, outcome.turn, listable, script.cwd) for state in self.live]
+
+        due: list[Change] = []  # What happens before the next request, if one comes.
+        prompt = [] if script.prompt is None else [lambda state: _prompted(state, said)]
+        moves, summaries = iter(script.moves), 0
+        for request in outcome.requests:
+            if request.kind == "turn":
+                due, prompt = due + prompt, []
+            for change in due:
+                self.change(change)
+            yield request
+            if request.kind == "turn":
+                due = _replies(next(moves, None))
+            elif script.mishap == "summary-fails":
+                due = []
+            else:
+                due, summaries = [self._compaction(f"s{script.number}.{summaries}")], summaries + 1
+
+        if script.prompt is None and not outcome.requests and outcome.status != "ok":
+            due = [self._compaction(f"s{script.number}.0")]  # It died before it could tell.
+        # A fault can end a turn early in just the way that it was scripted to end later.
+        ambiguous = (outcome.struck or script.mishap) and script.ending != "completed"
+        whole = outcome.status == "ok" and outcome.ending == script.ending and not ambiguous
+        if whole or (script.mishap == "post_compact" and not outcome.struck):
+            for change in due:
+                self.change(change)
+            due = []
+        # A target that shows no turn requests still has the rest of the script to apply.
+        rest = due + prompt + [change for move in moves for change in _replies(move)]
+        settled = self._apply_rest(rest, whole)
+        ending = outcome.ending
+        if outcome.status == "ok":
+            self.change(lambda state: _ended(state, ending, whole, script.cwd))
+        elif self.listed:
+            self._allow([_ended(state, script.ending, True, script.cwd) for state in settled])
+
+    def _apply_rest(self, rest: list[Change], certain: bool) -> list[State]:
+        """Apply all of the changes or, if not certain, any prefix. Returns the states after all."""
+        states = self.live
+        for change in rest:
+            states = [change(state) for state in states]
+            if certain:
+                self.leave(self.live)
+                self.live = states
+            else:
+                self._allow(states)
+        return states
+
+    def _allow(self, states: list[State]) -> None:
+        self.live = self.live + states
+        self.leave(self.live)
+
+    def _compaction(self, summary: str) -> Change:
+        def compacted(state: State) -> State:
+            self.since = "compaction"
+            history = self.retained(state, summary)
+            return State(history, state.window + 1, state.turns, state.cwds)
+
+        return compacted
+
+    def retained(self, state: State, summary: str) -> Tokens:
+        if self.profile.retains == "nothing":
+            return (summary,)
+        users = [index for index, token in enumerate(state.history) if token[0] == "u"]
+        if self.profile.retains == "last-turn":
+            return (summary, *state.history[users[-1] :]) if users else (summary,)
+        kept = [state.history[index] for index in users]
+        start = max((place for place, token in enumerate(kept) if token in self.long), default=0)
+        return (*kept[start:], summary)
+
+
+def _begun(state: State, turn_id: str | None, listable: Tokens, cwd: str | None) -> State:
+    turn = Told(turn_id, listable, state.history, state.window)
+    cwds = state.cwds if cwd is None or cwd in state.cwds else (*state.cwds, cwd)
+    return State(state.history, state.window, (*state.turns, turn), cwds)
+
+
+def _prompted(state: State, said: list[str]) -> State:
+    turn = Told(*state.turns[-1][:4], user=True)
+    return State((*state.history, *said), state.window, (*state.turns[:-1], turn), state.cwds)
+
+
+def _replies(move: Move | None) -> list[Change]:
+    said = [] if move is None else TOKEN.findall(move.text[:40] + move.output)
+    return [partial(_said, token) for token in said]
+
+
+def _said(token: str, state: State) -> State:
+    return State((*state.history, token), state.window, state.turns, state.cwds)
+
+
+def _ended(state: State, ending: Ending | None, whole: bool, cwd: str | None) -> State:
+    turn = Told(*state.turns[-1][:5], ending, whole)
+    cwds = (cwd,) if cwd and whole else state.cwds
+    return State(state.history, state.window, (*state.turns[:-1], turn), cwds)

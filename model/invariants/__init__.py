@@ -1,0 +1,15 @@
+"""The invariants. Importing this package registers the built-in ones."""
+
+from rollcheck.model.invariants import calls, compaction, history, log, projection
+from rollcheck.model.invariants.registry import INVARIANTS, Compare, invariant
+
+__all__ = [
+    "INVARIANTS",
+    "Compare",
+    "calls",
+    "compaction",
+    "history",
+    "invariant",
+    "log",
+    "projection",
+]

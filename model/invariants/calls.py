@@ -1,0 +1,87 @@
+"""What each call must answer."""
+
+from rollcheck.model.calls import Converse, Resume
+from rollcheck.model.invariants.registry import Compare, invariant
+from rollcheck.model.observations import Called, ThreadsSeen
+
+
+@invariant("thread-resumes", on=Called)
+def thread_resumes(seen: Called) -> Compare:
+    """A thread that holds acknowledged turns can be resumed, whatever a crash left at its end."""
+    thread, outcome = seen.thread, seen.outcome
+    if not isinstance(seen.call, Resume) or outcome.struck or seen.rival:
+        return None
+    if thread is None or not thread.established or thread.damaged:
+        return None
+    return "ok", _answer(seen)
+
+
+@invariant("operations-succeed", on=Called)
+def operations_succeed(seen: Called) -> Compare:
+    """With no fault active, an operation ends as scripted and is saved."""
+    thread, call, outcome = seen.thread, seen.call, seen.outcome
+    if outcome.struck or seen.rival or isinstance(call, Resume):
+        return None
+    if not isinstance(call, Converse):
+        excused = thread is not None and (thread.damaged or thread.untold)
+        return None if excused and outcome.status != "died" else ("ok", _answer(seen))
+    if call.script.mishap:
+        return "ok", _answer(seen)
+    return ("ok", call.script.ending), (_answer(seen), outcome.ending)
+
+
+def _answer(seen: Called) -> str:
+    outcome = seen.outcome
+    if outcome.status == "ok":
+        return "ok" if outcome.saved else "ok, but not saved"
+    return f"{outcome.status}: {outcome.message}"
+
+
+@invariant("compacts-when-due", on=Called)
+def compacts_when_due(seen: Called) -> Compare:
+    """A summary is requested for a manual compaction and after usage passes the limit mid-turn."""
+    call, outcome = seen.call, seen.outcome
+    if not isinstance(call, Converse) or outcome.struck or outcome.status != "ok":
+        return None
+    if call.script.mishap:
+        return None
+    kinds = [request.kind for request in outcome.requests]
+    if call.script.prompt is None:
+        return ["summary"], kinds
+    if "turn" not in kinds:
+        return None
+    expected = ["turn"] * len(call.script.moves)
+    if call.script.overflow == "tool":
+        expected.insert(1, "summary")
+    return expected, kinds[1:] if kinds[0] == "summary" else kinds
+
+
+@invariant("hook-stops", on=Called, needs="hooks")
+def hook_stops(seen: Called) -> Compare:
+    """A hook's stop ends the turn: before the summary is requested, or right after the install."""
+    call, outcome = seen.call, seen.outcome
+    if not isinstance(call, Converse) or outcome.struck or outcome.status != "ok":
+        return None
+    script, kinds = call.script, [request.kind for request in outcome.requests]
+    if script.mishap not in ("pre_compact", "post_compact"):
+        return None
+    if script.prompt is not None and script.overflow != "tool" and "summary" not in kinds:
+        return None
+    summaries = ["summary"] if script.mishap == "post_compact" else []
+    return ("interrupted", summaries), (outcome.ending, kinds[kinds[:1] == ["turn"] :])
+
+
+@invariant("single-writer", on=Called, needs="second-writer")
+def single_writer(seen: Called) -> Compare:
+    """While one process holds a thread, a second is refused, unless the store shares threads."""
+    if not (seen.rival and isinstance(seen.call, Resume) and seen.thread):
+        return None
+    shared = seen.thread.profile.second_writer == "shared"
+    return "ok" if shared else "refused", seen.outcome.status
+
+
+@invariant("threads-listed", on=ThreadsSeen, needs="thread-list")
+def threads_listed(seen: ThreadsSeen) -> Compare:
+    """Every thread that holds acknowledged turns is in the store's list of threads."""
+    due = [thread.ref for thread in seen.known if thread.established]
+    return due, [ref for ref in due if ref in seen.listed]

@@ -1,0 +1,122 @@
+"""What the model must be sent.
+
+One comparison, history against the allowed states, goes by several names: the name says what
+last happened to the thread, and so where to look for the cause.
+"""
+
+from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
+from rollcheck.model.observations import HistorySeen, ResumeSeen
+from rollcheck.model.script import token_of
+
+
+def _allowed(seen: HistorySeen, *occasions: str) -> Compare:
+    thread = seen.thread
+    if thread.since not in occasions or thread.untold:
+        return None
+    return one_of([state.history for state in thread.live], seen.tokens)
+
+
+def _lost(seen: HistorySeen) -> list[str]:
+    """Tokens that every allowed state holds, and the history does not."""
+    first, *others = (state.history for state in seen.thread.live)
+    return [t for t in first if t not in seen.tokens and all(t in other for other in others)]
+
+
+@invariant("resume-equals-live", on=HistorySeen)
+def resume_equals_live(seen: HistorySeen) -> Compare:
+    """After a restart with everything saved, the history is what it was before."""
+    return _allowed(seen, "resume")
+
+
+@invariant("acknowledged-survives", on=HistorySeen)
+def acknowledged_survives(seen: HistorySeen) -> Compare:
+    """A crash or a second writer loses no message that was acknowledged."""
+    found = _allowed(seen, "crash", "second-writer")
+    return found if found is None or found[0] == found[1] or _lost(seen) else None
+
+
+@invariant("crash-atomic", on=HistorySeen)
+def crash_atomic(seen: HistorySeen) -> Compare:
+    """After a crash the history is a state that the thread passed through, and nothing else."""
+    found = _allowed(seen, "crash", "second-writer")
+    return None if found is None or (found[0] != found[1] and _lost(seen)) else found
+
+
+@invariant("compaction-retains", on=HistorySeen)
+def compaction_retains(seen: HistorySeen) -> Compare:
+    """A compaction leaves its summary and exactly what the store says that it retains."""
+    return _allowed(seen, "compaction")
+
+
+@invariant("fork-inherits", on=HistorySeen, needs="fork")
+def fork_inherits(seen: HistorySeen) -> Compare:
+    """A fork starts with its source's history at the fork point."""
+    return _allowed(seen, "fork")
+
+
+@invariant("revert-restores", on=HistorySeen, needs="undo")
+def revert_restores(seen: HistorySeen) -> Compare:
+    """A revert or rollback brings back the history from before the removed turns."""
+    return _allowed(seen, "revert")
+
+
+@invariant("history-as-told", on=HistorySeen)
+def history_as_told(seen: HistorySeen) -> Compare:
+    """The model is sent every message of the conversation, once and in order."""
+    return _allowed(seen, "start", "turn") if seen.source != "summary" else None
+
+
+@invariant("summary-covers-removed", on=HistorySeen)
+def summary_covers_removed(seen: HistorySeen) -> Compare:
+    """The summariser is given the whole history that its summary replaces."""
+    return _allowed(seen, "start", "turn") if seen.source == "summary" else None
+
+
+@invariant("content-intact", on=HistorySeen)
+def content_intact(seen: HistorySeen) -> Compare:
+    """A message's text stays as it was sent, unless a compaction had to shorten it."""
+    if seen.thread.since == "turn" and seen.source == "read":
+        return None
+    for item in seen.view.items:
+        token = token_of(item)
+        sent = seen.texts.get(token) if token else None
+        if sent and sent != item.text and token not in seen.thread.long:
+            return sent, item.text
+    return True, True
+
+
+@invariant("window-follows-checkpoints", on=HistorySeen, needs="window")
+def window_follows_checkpoints(seen: HistorySeen) -> Compare:
+    """The window number counts the checkpoints behind the history, over resume, fork and revert."""
+    windows = [state.window for state in seen.thread.live if state.history == seen.tokens]
+    return one_of(windows, seen.view.window) if windows and not seen.thread.untold else None
+
+
+@invariant("context-is-current", on=HistorySeen, needs="settings")
+def context_is_current(seen: HistorySeen) -> Compare:
+    """The environment that the model was last told about is the thread's current one."""
+    if seen.source != "turn" or seen.script is None:
+        return None
+    if seen.thread.untold and not seen.script.cwd:
+        return None
+    allowed = [cwd for state in seen.thread.live for cwd in state.cwds]
+    return one_of([seen.script.cwd] if seen.script.cwd else allowed, seen.cwd)
+
+
+@invariant("tool-pairs", on=HistorySeen, needs="tools")
+def tool_pairs(seen: HistorySeen) -> Compare:
+    """In a request, every tool call has one output and every output has its call."""
+    if seen.source == "read":
+        return None
+    calls = [item.call_id for item in seen.view.items if item.role == "call"]
+    outputs = [item.call_id for item in seen.view.items if item.role == "output"]
+    return (calls, outputs) if calls or outputs else None
+
+
+@invariant("resume-restores-session", on=ResumeSeen, needs="session-state")
+def resume_restores_session(seen: ResumeSeen) -> Compare:
+    """A resume restores item ids, the window chain, both baselines and token usage."""
+    live, resumed = seen.live.inner, seen.resumed.inner
+    if live is None or resumed is None or seen.thread.untold:
+        return None
+    return differing(live.state._asdict(), resumed.state._asdict())

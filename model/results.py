@@ -1,0 +1,131 @@
+"""What a run found, as plain data that reports can render without running anything."""
+
+from typing import Any, Literal
+
+from attrs import Factory, define, frozen
+
+from rollcheck.model.records import Json
+
+RESULT_VERSION = 1
+TEXT_MAX = 300
+ENTRIES_MAX = 60
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON of modest size."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        value = value.encode(errors="backslashreplace").decode()
+        half = TEXT_MAX // 2
+        return value if len(value) <= TEXT_MAX else f"{value[:half]} … {value[-half:]}"
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in list(value.items())[:ENTRIES_MAX]}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value[-ENTRIES_MAX:]]
+    return value if value is None or isinstance(value, int | float) else repr(value)
+
+
+@frozen
+class Breach:
+    """One comparison that failed."""
+
+    invariant: str
+    expected: Any
+    observed: Any
+
+    @staticmethod
+    def of(invariant: str, expected: object, observed: object) -> "Breach":
+        return Breach(invariant, plain(expected), plain(observed))
+
+
+@frozen
+class Moment:
+    """One call of a replay."""
+
+    step: int | None  # Its index in the scenario. None during the closing recovery.
+    call: str
+    answer: str
+    points: list[str] = Factory(list)  # A struck one ends in "!".
+
+
+@frozen
+class LogLine:
+    offset: int
+    ordinal: int | None
+    kind: str
+    flaw: str | None  # torn, bad, repeated or gap
+    text: str
+
+
+@define
+class Evidence:
+    """What a replay saw of the thread in which the violation showed."""
+
+    timeline: list[Moment] = Factory(list)
+    log: list[LogLine] = Factory(list)
+    # Tokens by view: live (before the last restart), resumed (since) and projected.
+    histories: dict[str, list[str]] = Factory(dict)
+    stderr: str = ""
+
+
+@define
+class Violation:
+    invariant: str
+    rule: str
+    scenario: str  # A path under the result's folder.
+    steps: list[Json]
+    story: list[str]  # The steps in words.
+    faults: list[str]
+    expected: Any
+    observed: Any
+    also: list[str] = Factory(list)  # Other invariants that broke at the same moment.
+    count: int = 1  # Scenarios that failed for this cause.
+    replays: int = 0  # How often it was run again before being reported,
+    recurred: int = 0  # and how many of those failed in the same way.
+    cause: list[str] = Factory(list)  # What the scenario does beyond plain turns and restarts.
+    evidence: Evidence = Factory(Evidence)
+
+
+@frozen
+class InvariantCount:
+    rule: str
+    checks: int
+    missing: list[str]  # Features that the target would need for it.
+    by_fault: dict[str, int]  # Scenarios in which it was checked, by fault kind or "none".
+
+
+@define
+class Result:
+    command: str
+    target: str  # As the command line names it.
+    target_version: str = ""
+    seed: int = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+    scenarios: int = 0
+    steps: int = 0
+    crash_states: int = 0
+    invariants: dict[str, InvariantCount] = Factory(dict)
+    faults: dict[str, int] = Factory(dict)  # How often each enabled kind took effect.
+    faults_unsupported: list[str] = Factory(list)
+    points: dict[str, int] = Factory(dict)  # Strikes, by effect and await point.
+    skipped: list[str] = Factory(list)  # Saved scenarios that the target cannot run, and why.
+    violations: list[Violation] = Factory(list)
+    errors: list[str] = Factory(list)  # The harness's own failures. Never the target's.
+    progress: list[tuple[float, int]] = Factory(list)  # A campaign's behaviours over seconds.
+    known: list[Violation] = Factory(list)  # Those that a known-failures file accepts.
+    fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.
+    version: int = RESULT_VERSION
+
+    @property
+    def verdict(self) -> Literal["held", "violated", "inconclusive"]:
+        if self.violations or self.fixed:
+            return "violated"
+        return "inconclusive" if self.errors else "held"
+
+    @property
+    def exit_code(self) -> int:
+        return {"held": 0, "violated": 1, "inconclusive": 2}[self.verdict]

@@ -1,0 +1,47 @@
+"""Result files, and the one safe way to write any file that users keep."""
+
+import os
+from pathlib import Path
+
+import orjson
+from cattrs import BaseValidationError, transform_error
+from cattrs.preconf.orjson import make_converter
+
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.results import RESULT_VERSION, Result
+
+RESULT_NAME = "result.json"
+CONVERTER = make_converter()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A kill or a full disk leaves the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_result(result: Result, folder: Path) -> None:
+    document = {"verdict": result.verdict, **CONVERTER.unstructure(result)}
+    write_atomically(folder / RESULT_NAME, orjson.dumps(document, option=orjson.OPT_INDENT_2))
+
+
+def load_result(path: Path) -> Result:
+    """From a result file, or the folder that holds one."""
+    path = path / RESULT_NAME if path.is_dir() else path
+    try:
+        document = orjson.loads(path.read_text(encoding="utf-8-sig"))
+        if not isinstance(document, dict) or document.get("version") != RESULT_VERSION:
+            raise HarnessError(f"{path} is no result file of version {RESULT_VERSION}")
+        return CONVERTER.structure(document, Result)
+    except BaseValidationError as error:
+        raise HarnessError(f"{path}: {transform_error(error)[0]}") from None
+    except ValueError as error:
+        raise HarnessError(f"{path}: not JSON: {error}") from None

@@ -1,0 +1,36 @@
+"""The command line. Commands import what they need when they run, so that it starts quickly."""
+
+import signal
+import sys
+
+import typer
+
+from rollcheck.cli import checking
+from rollcheck.model.errors import HarnessError
+
+app = typer.Typer(
+    help="Prove that an AI agent's conversation store survives crashes.\n\n"
+    "Exit 0: all held. Exit 1: a violation or finding. Exit 2: wrong use, or the harness failed.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (checking,):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as on Ctrl-C.
+    try:
+        app()
+    except (HarnessError, OSError) as error:
+        from rollcheck.reports.terminal import safe
+
+        print(f"rollcheck: {safe(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own exit code, 1, would blame the target.
+        import traceback
+
+        traceback.print_exc()
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The ways of choosing scenarios: state machines, the swarm, and exhaustive search."""

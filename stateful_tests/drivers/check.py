@@ -1,0 +1,73 @@
+"""`check`: the saved scenarios, then the state machines until the budget is spent."""
+
+import tempfile
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import hypothesis
+from hypothesis import Phase, Verbosity, configuration
+from hypothesis.stateful import run_state_machine_as_test
+
+from rollcheck.model.results import Result
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Leave, machine
+from rollcheck.stateful_tests.execution import Failure, execute
+from rollcheck.stateful_tests.images import Novelty
+from rollcheck.stateful_tests.run import Run
+from rollcheck.stateful_tests.step import Step
+
+IMAGES_PER_STEP = 0.7
+
+
+def run_saved(run: Run, folders: Iterable[Path]) -> None:
+    for path, steps in scenario.load_folders(folders):
+        missing = run.menu.missing(steps)
+        faults = {nested.name for step in steps for nested in step.chain() if nested.fault}
+        excluded = faults - {kind.name for kind in run.menu.kinds}
+        if missing:
+            run.result.skipped.append(f"{path.name}: needs {', '.join(missing)}")
+        elif excluded:
+            run.result.skipped.append(f"{path.name}: has the fault {', '.join(sorted(excluded))}")
+        elif not run.over:
+            run.note((), execute(run.target, steps, run.judge))
+        else:
+            run.result.skipped.append(f"{path.name}: the run ended first")
+
+
+def run_machines(run: Run) -> None:
+    def listener(steps: list[Step], failure: Failure | None) -> None:
+        run.note(steps, failure)
+        if run.over:
+            raise Leave
+
+    select = Novelty(run.options.seed, IMAGES_PER_STEP).select
+    machines = [machine(area, run.menu, run.judge, listener, select) for area in AREAS]
+    settings = hypothesis.settings(
+        SETTINGS,
+        max_examples=max(run.target.steps_budget // 300, 5),
+        database=None,
+        derandomize=False,
+        phases=[Phase.generate],
+        verbosity=Verbosity.quiet,
+    )
+    with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
+        configuration.set_hypothesis_home_dir(scratch)
+        try:
+            for round_ in count():
+                seeded = hypothesis.seed(f"{run.options.seed}/{round_}")(
+                    machines[round_ % len(AREAS)]
+                )
+                run_state_machine_as_test(seeded, settings=settings)
+        except Leave as leave:
+            if leave.__cause__:
+                raise leave.__cause__ from None
+        finally:
+            configuration.set_hypothesis_home_dir(None)
+
+
+def check(run: Run, folders: Iterable[Path]) -> Result:
+    run_saved(run, folders)
+    if not run.over:
+        run_machines(run)
+    return run.conclude()

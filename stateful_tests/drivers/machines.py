@@ -1,0 +1,136 @@
+"""Hypothesis state machines with one rule for each type of step.
+
+Three focus on checkpoints, reconstruction and projection; the fourth interleaves everything.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from rollcheck.stateful_tests.execution import Failure, failure_of
+from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
+from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.operations import Start, Turn
+
+T = TypeVar("T")
+AREAS = ("checkpoints", "reconstruction", "projection", "interleaved")
+SETTINGS = settings(deadline=None, stateful_step_count=12, suppress_health_check=list(HealthCheck))
+
+# Told of each finished scenario. With one, a machine goes on past a violation.
+Listener = Callable[[list[Step], Failure | None], None]
+
+
+class Leave(BaseException):
+    """Leaves Hypothesis at once, which would take an Exception for a failing example."""
+
+
+@cache
+def _indexes(common: int, rare: int) -> st.SearchStrategy[int]:
+    """Common options are repeated until they are about twice as likely as all the rare ones."""
+    repeats = max(round(2 * rare / common), 1)
+    return st.sampled_from([*range(common)] * repeats + [*range(common, common + rare)])
+
+
+class Drawer:
+    def __init__(self, draw: st.DrawFn) -> None:
+        self.draw = draw
+
+    def pick(self, label: str, common: Sequence[T], rare: Sequence[T] = ()) -> T:
+        if len(common) == 1 and not rare:
+            return common[0]
+        index = self.draw(_indexes(len(common), len(rare)))
+        return common[index] if index < len(common) else rare[index - len(common)]
+
+
+@st.composite
+def steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> Step:
+    return kind.choose(Drawer(draw), menu)
+
+
+class Machine(RuleBasedStateMachine):
+    menu: Menu
+    judge: Judge
+    select: Select
+    listener: Listener | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.runner = Runner(self.menu.target.open(), self.judge, type(self).select)
+        self.done: list[Step] = []
+        self.failure: Failure | None = None
+        self.sound = True  # No step is under way, or was cut short by an exception.
+
+    def perform(self, step: Step | None) -> None:
+        """None is the recovery that ends every scenario."""
+        if self.failure:
+            return
+        self.sound = False
+        try:
+            if step is None:
+                self.runner.settle()
+            else:
+                self.done.append(step)
+                self.runner.run(step)
+        except Violated as violated:
+            if type(self).listener is None:
+                raise
+            self.failure = failure_of(self.done, violated)
+        except Exception as error:
+            if type(self).listener is None:
+                raise
+            raise Leave from error
+        self.sound = True
+
+    def teardown(self) -> None:
+        try:
+            if self.sound and self.done:
+                self.perform(None)
+        finally:
+            self.runner.close()
+        listener = type(self).listener
+        if listener and self.sound and self.done:
+            try:
+                listener(self.done, self.failure)
+            except Exception as error:
+                raise Leave from error
+
+
+def machine(
+    area: str,
+    menu: Menu,
+    judge: Judge | None = None,
+    listener: Listener | None = None,
+    select: Select = every_image,
+) -> type[Machine]:
+    def method(name: str) -> Callable[..., None]:
+        def run(self: Machine, step: Step) -> None:
+            self.perform(step)
+
+        run.__name__ = name
+        return run
+
+    members: dict[str, Any] = {
+        "menu": menu,
+        "judge": judge or Judge(menu.target.profile),
+        "listener": listener,
+        "select": select,
+    }
+    for kind in menu.kinds:
+        if area == "interleaved" or area in kind.area:
+            name = kind.name.replace("-", "_")
+            members[name] = rule(step=steps(kind, menu))(method(name))
+
+    def begin(self: Machine, start: Step, turn: Step) -> None:
+        self.perform(Start() if area == "projection" else start)
+        self.perform(turn)
+
+    members["begin"] = initialize(start=steps(Start, menu), turn=steps(Turn, menu))(begin)
+    built = type(f"{area.title()}Machine", (Machine,), members)
+    built.TestCase.settings = SETTINGS  # type: ignore[attr-defined]
+    return built

@@ -1,0 +1,40 @@
+"""Which crash images of a sweep are worth checking.
+
+One call has about a hundred images, and checking one costs as much as a few steps. Checking them
+all would starve the search for new scenarios, so steps earn the credit that images spend, and
+the kinds of image that have been checked least go first.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from random import Random
+
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.targets.base import CrashImage
+
+REMEMBERED_MAX = 100_000
+ADVANCE = 10  # Images that may be checked before any credit is earned.
+
+
+class Novelty:
+    def __init__(self, seed: int, images_per_step: float) -> None:
+        self.random = Random(seed)
+        self.images_per_step = images_per_step
+        self.kinds: Counter[Hashable] = Counter()
+        # Images already checked. The older half is forgotten in turn, so that memory stays flat.
+        self.recent: set[int] = set()
+        self.older: set[int] = set()
+
+    def select(self, runner: Runner, images: list[CrashImage]) -> Iterator[CrashImage]:
+        judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
+        credit = ADVANCE + judge.steps_run * self.images_per_step - judge.crash_states
+        roll = self.random.random
+        for image in sorted(images, key=lambda each: self.kinds[each.kind, legacy] + roll()):
+            key = hash(image.state)
+            if credit >= 1 and key not in self.recent and key not in self.older:
+                yield image
+                credit -= 1
+                self.recent.add(key)
+                self.kinds[image.kind, legacy] += 1
+        if len(self.recent) > REMEMBERED_MAX:
+            self.older, self.recent = self.recent, set()

@@ -1,0 +1,101 @@
+"""The steps and argument values that one target can run, for drivers to choose from."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing, suppress
+
+from rollcheck.model.chooser import Chooser
+from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.runner import Runner, Violated
+from rollcheck.stateful_tests.step import STEPS, Argument, Step
+from rollcheck.stateful_tests.steps.operations import CALLS, Turn
+from rollcheck.stateful_tests.targets.base import Target
+
+NESTING_MAX = 2
+# Points that the state of a thread decides, which a rehearsal on a healthy one does not pass.
+OCCASIONAL = ("log.append:repair", "log.append:compacted", "model.summarise", "log.append#2")
+
+
+def fault_kinds() -> list[str]:
+    return [name for name, kind in STEPS.items() if kind.fault]
+
+
+class Menu:
+    """`faults` selects kinds of fault by name. None selects all that the target supports."""
+
+    def __init__(self, target: Target, faults: Collection[str] | None = None) -> None:
+        for name in faults or ():
+            if name not in fault_kinds():
+                raise HarnessError(f"unknown fault {name!r}: expected {', '.join(fault_kinds())}")
+        self.target = target
+        self.features = target.profile.features
+        selected = [k for k in STEPS.values() if not k.fault or faults is None or k.name in faults]
+        self.kinds = [kind for kind in selected if kind.needs <= self.features]
+        self.unsupported = [kind.name for kind in selected if kind.fault and kind not in self.kinds]
+        self.nesting = NESTING_MAX
+        self._offered: dict[type[Step], list[tuple[str, str, Argument]]] = {}
+        self._operations: dict[type[Step], tuple[list[type[Step]], list[type[Step]]]] = {}
+        self._points: dict[Step, dict[str, int]] = {}
+
+    def missing(self, steps: Iterable[Step]) -> list[str]:
+        """The features that these steps need and the target lacks."""
+        return sorted({feature for step in steps for feature in step.requires()} - self.features)
+
+    def offered(self, kind: type[Step]) -> list[tuple[str, str, Argument]]:
+        """Each argument that leaves something to choose: its name, label and supported values."""
+        if kind not in self._offered:
+            supported = {name: self._supported(a) for name, a in kind.arguments.items()}
+            self._offered[kind] = [
+                (name, f"{kind.name}.{name}", argument)
+                for name, argument in supported.items()
+                if argument.kind != "choice" or argument.rare or len(argument.common) > 1
+            ]
+        return self._offered[kind]
+
+    def _supported(self, argument: Argument) -> Argument:
+        def kept(values: Sequence[object]) -> list[object]:
+            return [value for value in values if argument.feature(value) in (None, *self.features)]
+
+        return argument._replace(common=kept(argument.common), rare=kept(argument.rare))
+
+    def operation(
+        self, chooser: Chooser, outer: type[Step], names: Sequence[str], depth: int
+    ) -> Step:
+        """A call for a fault to strike or, rarely, another fault around one."""
+        if outer not in self._operations:
+            by_name = {kind.name: kind for kind in self.kinds}
+            plain = [by_name[name] for name in names or CALLS if name in by_name]
+            nested = [
+                kind
+                for kind in ([] if names else self.kinds)
+                if "during" in kind.arguments and kind.name not in ("crash-sweep", *_DEATHS)
+            ]
+            self._operations[outer] = plain, nested
+        plain, nested = self._operations[outer]
+        rare = nested if depth + 1 < self.nesting else ()
+        return chooser.pick(f"{outer.name}.during", plain, rare).choose(chooser, self, depth + 1)
+
+    def point(self, chooser: Chooser, label: str, during: Step, prefixes: tuple[str, ...]) -> str:
+        counts = self.points(during.shape())
+        names = [name for name in counts if name.startswith(prefixes)]
+        occasional = [name for name in OCCASIONAL if name.startswith(prefixes)]
+        name = chooser.pick(label, names or ["end"], occasional)
+        nth = chooser.pick("nth", range(1, counts.get(name, 1) + 1))
+        return name if nth == 1 else f"{name}#{nth}"
+
+    def points(self, shape: Step) -> dict[str, int]:
+        """How often a step passes each point, learnt by rehearsing it on the target."""
+        if shape not in self._points:
+            counts: dict[str, int] = {}
+            with closing(Runner(self.target.open(), Judge(self.target.profile, ()))) as runner:
+                with suppress(Violated):
+                    runner.run(Turn())
+                    runner.run(Turn())
+                    runner.run(shape)
+                for name in runner.points:
+                    counts[name] = counts.get(name, 0) + 1
+            self._points[shape] = counts
+        return self._points[shape]
+
+
+_DEATHS = ("crash", "power-loss")

@@ -1,0 +1,109 @@
+"""Scenario files: a list of steps as versioned JSON, the lasting form of a failure."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in steps)
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Json
+from rollcheck.stateful_tests.step import STEPS, Argument, Step
+
+VERSION = 1
+BYTES_MAX = 4 << 20
+STEPS_MAX = 10_000
+NESTING_MAX = 8
+NUMBER_MAX = 1000
+POINT = re.compile(r"(end|log\.\w+|db\.\w+|model\.\w+|tool\.call|hook|event)(:\S+?)?(#[1-9]\d*)?")
+SAVED = Path(__file__).parent / "scenarios"
+
+
+def step_to_json(step: Step) -> Json:
+    values = {k: step_to_json(v) if isinstance(v, Step) else v for k, v in step.changed().items()}
+    return {"step": step.name, **dict(sorted(values.items(), key=lambda kv: kv[0] == "during"))}
+
+
+def dumps(steps: Sequence[Step], note: str = "") -> str:
+    """One step to a line, for people to read and edit."""
+    lines = ",\n".join(f"    {json.dumps(step_to_json(step))}" for step in steps)
+    noted = f'  "note": {json.dumps(note)},\n' if note else ""
+    return f'{{\n  "version": {VERSION},\n{noted}  "steps": [\n{lines}\n  ]\n}}\n'
+
+
+def load(path: Path) -> list[Step]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(BYTES_MAX + 1)
+        if len(data) > BYTES_MAX:
+            raise HarnessError(f"a scenario may have at most {BYTES_MAX} bytes")
+        return from_json(json.loads(data))
+    except OSError as error:
+        raise HarnessError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise HarnessError(f"{path}: not JSON: {error}") from None
+    except HarnessError as error:
+        raise HarnessError(f"{path}: {error}") from None
+
+
+def from_json(document: Any) -> list[Step]:
+    if not isinstance(document, dict):
+        raise HarnessError('a scenario is a JSON object with "steps"')
+    _known(document, ("version", "note", "steps"), "the scenario", "key")
+    if document.get("version", VERSION) != VERSION:
+        raise HarnessError(f"scenario version {document['version']!r} needs a newer rollcheck")
+    steps = document.get("steps")
+    if not isinstance(steps, list) or len(steps) > STEPS_MAX:
+        raise HarnessError(f'"steps" must be a list of at most {STEPS_MAX} steps')
+    return [step_from_json(each, f"step {number}") for number, each in enumerate(steps, 1)]
+
+
+def step_from_json(raw: Any, place: str, depth: int = 0) -> Step:
+    if not isinstance(raw, dict) or not isinstance(raw.get("step"), str):
+        raise HarnessError(f'{place}: expected an object such as {{"step": "turn"}}')
+    if depth > NESTING_MAX:
+        raise HarnessError(f"{place}: steps may nest at most {NESTING_MAX} deep")
+    _known([raw["step"]], STEPS, place, "step")
+    kind, place = STEPS[raw["step"]], f"{place} ({raw['step']})"
+    values = {name: value for name, value in raw.items() if name != "step"}
+    _known(values, kind.arguments, place, "argument")
+    for name, value in values.items():
+        values[name] = _value(kind.arguments[name], value, f"{place}, {name}", depth)
+    return kind(**values)
+
+
+def _value(argument: Argument, value: Any, place: str, depth: int) -> Any:
+    if argument.kind == "operation":
+        return step_from_json(value, place, depth + 1)
+    if argument.kind == "point":
+        if not (isinstance(value, str) and POINT.fullmatch(value)):
+            raise HarnessError(f"{place}: {value!r} is no await point, such as log.append#2")
+        return value
+    options = list(dict.fromkeys([*argument.common, *argument.rare]))
+    if all(type(option) is int for option in options):
+        if type(value) is not int or not min(options) <= value <= NUMBER_MAX:
+            raise HarnessError(f"{place}: expected a number from {min(options)} to {NUMBER_MAX}")
+    elif not any(type(value) is type(option) and value == option for option in options):
+        shown = ", ".join(map(json.dumps, options))
+        raise HarnessError(f"{place}: {json.dumps(value)} is not one of {shown}")
+    return value
+
+
+def _known(names: Iterable[str], allowed: Iterable[str], place: str, what: str) -> None:
+    choices = list(allowed)
+    for name in names:
+        if name not in choices:
+            close = difflib.get_close_matches(name, choices, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"expected {', '.join(choices)}"
+            raise HarnessError(f"{place}: unknown {what} {name!r}; {hint}")
+
+
+def load_folders(folders: Iterable[Path]) -> list[tuple[Path, list[Step]]]:
+    paths = []
+    for folder in folders:
+        if not folder.is_dir():
+            raise HarnessError(f"{folder} is no folder of scenarios")
+        paths += sorted(folder.glob("**/*.json"))
+    return [(path, load(path)) for path in paths]

@@ -1,0 +1,69 @@
+"""Makes a failing scenario as small as it will go, for every driver."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from rollcheck.stateful_tests.execution import Failure
+from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.operations import Restart, Turn
+
+
+def shrink(
+    failure: Failure, attempt: Callable[[list[Step]], Failure | None], seconds: float
+) -> Failure:
+    """Keep any smaller scenario that breaks the same invariant first, until none does."""
+    deadline = time.monotonic() + seconds
+    tried = {tuple(failure.steps)}
+    progress = True
+    while progress:
+        progress = False
+        for simplify in (_shorter, _simpler):
+            place = 0
+            while place < len(failure.steps):
+                for steps in simplify(failure.steps, place):
+                    if time.monotonic() > deadline:
+                        return failure
+                    if tuple(steps) in tried:
+                        continue
+                    tried.add(tuple(steps))
+                    found = attempt(steps)
+                    if found and found.invariant == failure.invariant:
+                        failure, progress = found, True
+                        break
+                else:
+                    place += 1
+    return failure
+
+
+def _shorter(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+    left = len(steps) - place
+    for size in sorted({left, left // 2, left // 4, min(left, 2), 1} - {0}, reverse=True):
+        yield [*steps[:place], *steps[place + size :]]
+
+
+def _simpler(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+    step = steps[place]
+    plain = [] if isinstance(step, Turn | Restart) else [Turn(), Restart()]
+    for simpler in (*plain, *_variants(step)):
+        yield [*steps[:place], simpler, *steps[place + 1 :]]
+
+
+def _variants(step: Step) -> Iterator[Step]:
+    changed = step.changed()
+    during = changed.pop("during", None)
+    kinds = step.arguments
+    if during:
+        yield during
+    plain = {name: kinds[name].common[0] for name in changed if kinds[name].kind == "choice"}
+    if len(plain) > 1:
+        yield attrs.evolve(step, **plain)
+    for name, value in changed.items():
+        if name in plain:
+            yield attrs.evolve(step, **{name: plain[name]})
+        elif "#" in value:
+            yield attrs.evolve(step, **{name: value.partition("#")[0]})
+    if during:
+        for simpler in (*([] if isinstance(during, Turn) else [Turn()]), *_variants(during)):
+            yield attrs.evolve(step, **{"during": simpler})

@@ -1,0 +1,173 @@
+"""Faults that strike while an operation runs. They nest, for two faults in one call."""
+
+from typing import Any
+
+from attrs import evolve
+
+from rollcheck.faults.tears import CUTS, UNSYNCED
+from rollcheck.model.calls import Contest, Death, Injection, Strike
+from rollcheck.model.script import Mishap
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.step import Step, choice, operation, point, step
+from rollcheck.stateful_tests.steps.operations import EVERYWHERE, Turn
+
+
+def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
+    """Run a step with a fault on its call. Returns whether the fault fired."""
+    runner.injections.append(injection)
+    try:
+        runner.run_nested(during or Turn())
+    finally:
+        runner.injections.pop()
+    fired = injection in runner.fired
+    runner.fired.discard(injection)
+    return fired
+
+
+def die(runner: Runner, death: Death, strike: Strike, during: Step | None) -> None:
+    """A call that never reaches the point is followed by the death instead."""
+    if during is None or not inject(runner, strike, during):
+        runner.stop(death, strike.unsynced)
+
+
+def cut_choice() -> str:
+    """How much of the write lands, if the point is an append."""
+    return choice(CUTS[0], CUTS[1], rare=CUTS[2:])
+
+
+@step("kill", fault=True, area=EVERYWHERE)
+class Kill(Step):
+    """SIGKILL the process while it is idle."""
+
+    def run(self, runner: Runner) -> None:
+        runner.stop("kill")
+
+
+@step("crash", needs="crash-points", fault=True, area=EVERYWHERE, weight=3)
+class Crash(Step):
+    """SIGKILL the process at an await point."""
+
+    during: Step | None = operation()
+    at: str = point()
+    cut: str = cut_choice()
+
+    def run(self, runner: Runner) -> None:
+        die(runner, "kill", Strike("kill", self.at, self.cut), self.during)
+
+
+@step("power-loss", needs="power-loss", fault=True, area="reconstruction projection", weight=2)
+class PowerLoss(Step):
+    """Cut the power at an await point. What was not synced is lost, kept in part, or zeroed."""
+
+    during: Step | None = operation()
+    at: str = point()
+    cut: str = cut_choice()
+    unsynced: str = choice(UNSYNCED[0], rare=UNSYNCED[1:])
+
+    def run(self, runner: Runner) -> None:
+        strike = Strike("power-loss", self.at, self.cut, self.unsynced)
+        die(runner, "power-loss", strike, self.during)
+
+
+@step("crash-sweep", needs="images", fault=True, area=EVERYWHERE)
+class Sweep(Step):
+    """Run an operation once, and check every image that a kill or power loss in it could leave."""
+
+    during: Step | None = operation()
+
+    def run(self, runner: Runner) -> None:
+        runner.sweeping = True
+        try:
+            runner.run_nested(self.during or Turn())
+        finally:
+            runner.sweeping = False
+
+    def narrowed(self, strike: Strike) -> Step:
+        """The single crash that leaves one of the images."""
+        during = self.during or Turn()
+        if strike.effect == "power-loss":
+            return PowerLoss(during, strike.at, strike.cut, strike.unsynced)
+        return Crash(during, strike.at, strike.cut)
+
+
+@step("cancel", needs="cancel", fault=True, area="checkpoints", weight=2)
+class Cancel(Step):
+    """Cancel the operation's task at an await point."""
+
+    during: Step | None = operation()
+    at: str = point()
+    cut: str = choice(CUTS[0], rare=("whole",), needs="short-writes")
+
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Strike("cancel", self.at, self.cut), self.during)
+
+
+@step("io-error", needs="io-errors", fault=True, area="checkpoints projection", weight=2)
+class IoError(Step):
+    """Fail an await point. If `lasting`, every later one of its kind fails until the call ends."""
+
+    during: Step | None = operation()
+    at: str = point()
+    lasting: bool = choice(False, True)
+
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Strike("error", self.at, lasting=self.lasting), self.during)
+
+
+@step("short-write", needs="short-writes", fault=True, area="checkpoints reconstruction", weight=2)
+class ShortWrite(Step):
+    """Let an append land in part and fail, as on a full disk. The process lives on."""
+
+    during: Step | None = operation()
+    at: str = point("log.append")
+    cut: str = choice("half", "before-newline", rare=("in-character", "whole"))
+    lasting: bool = choice(False, rare=(True,))
+
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Strike("error", self.at, self.cut, lasting=self.lasting), self.during)
+
+
+@step("race", needs="races", fault=True, area="projection", weight=2)
+class Race(Step):
+    """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits."""
+
+    during: Step | None = operation()
+    projectors: int = choice(1, rare=(2,))
+    first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
+    then: int = choice(1, 4, rare=(2, 3, 5, 6, 7, 9, 13))
+
+    def run(self, runner: Runner) -> None:
+        inject(runner, Contest(self.projectors, (self.first, self.then)), self.during)
+
+
+def stumble(runner: Runner, mishap: Mishap, during: Any) -> None:
+    """Run a step that compacts, with something wrong in its surroundings."""
+    during = during or Turn()
+    if isinstance(during, Turn) and "auto-compaction" in runner.features:
+        during = evolve(during, overflow=during.overflow or "tool")
+    runner.mishap = mishap
+    try:
+        runner.run_nested(during)
+    finally:
+        runner.mishap = None
+
+
+@step("summary-fails", needs="summary-errors", fault=True, area="checkpoints")
+class SummaryFails(Step):
+    """The request for a summary fails."""
+
+    during: Step | None = operation("compact", "turn")
+
+    def run(self, runner: Runner) -> None:
+        stumble(runner, "summary-fails", self.during)
+
+
+@step("hook-stop", needs="hooks", fault=True, area="checkpoints")
+class HookStop(Step):
+    """A hook stops the turn, before or after its compaction."""
+
+    during: Step | None = operation("compact", "turn")
+    hook: Mishap = choice("pre_compact", "post_compact")
+
+    def run(self, runner: Runner) -> None:
+        stumble(runner, self.hook, self.during)

@@ -1,0 +1,156 @@
+"""What the runner needs from an implementation.
+
+A *target* opens *sites*. A site is one storage folder with at most one process running on it.
+Only `call`, `stop` and `close` are required; every other method goes with a feature that the
+target declares, and is never used without it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from rollcheck.model.calls import (
+    Call,
+    Death,
+    Injection,
+    ListedTurn,
+    LogFile,
+    Outcome,
+    Profile,
+    Rows,
+    Strike,
+    View,
+)
+from rollcheck.model.records import Policy
+
+FEATURES = {
+    "auto-compaction": "compacts by itself when reported usage passes a limit",
+    "cancel": "a call can be cancelled at a named point",
+    "clone": "its storage can be copied and opened elsewhere",
+    "commits": "shows each transaction of the projection",
+    "crash-points": "can be killed at a named point of a call",
+    "endings": "a turn can fail or be interrupted",
+    "events": "shows the events and hooks of a compaction",
+    "foreign-records": "reads every kind of Codex record exactly by the published rules",
+    "fork": "forks a thread at its latest turn",
+    "fork-at-turn": "forks a thread at an earlier turn",
+    "hooks": "runs hooks that can stop a compaction",
+    "images": "gives every crash image of a call",
+    "io-errors": "a named point can fail with an I/O error",
+    "legacy": "has threads with no ordinals or projection",
+    "listing": "lists a thread's turns from a derived view",
+    "live": "shows a loaded thread's history without changing it",
+    "ordinal-policies": "can run under each ordinal policy",
+    "paging": "lists in pages, in both directions",
+    "phases": "marks answers as commentary or final",
+    "power-loss": "knows which bytes were synced",
+    "projection-file": "its projection can be saved, restored and deleted",
+    "races": "more projectors can run beside a call",
+    "rate-limits": "stores rate limits, which hold floats",
+    "revert": "removes a paginated thread's turns from a given one on",
+    "rollback": "removes a legacy thread's last turns",
+    "rollout": "keeps Codex-format logs",
+    "rows": "keeps Codex's three history tables",
+    "second-writer": "a second process can open the same storage",
+    "session-state": "shows item ids, baselines, the window chain and token usage",
+    "settings": "tells the model a working directory that a turn can change",
+    "short-writes": "an append can land in part and fail",
+    "subagents": "starts a thread from a copy of another's records",
+    "summary-errors": "survives a failed summary request",
+    "thread-list": "lists its threads",
+    "tools": "runs tool calls",
+    "undo": "has revert or rollback",
+    "window": "sends a window number with each request",
+}
+
+
+class CrashImage(NamedTuple):
+    """Storage as a crash at one point of a call would leave it."""
+
+    strike: Strike  # Replaying the call with this gives the image again.
+    requests: int  # How many of the call's model requests had been made.
+    state: Hashable  # Equal for equal log bytes and database rows.
+    kind: Hashable  # Equal for images that are likely to recover in the same way.
+    open: Callable[[], "Site"]
+
+
+class Site(ABC):
+    profile: Profile
+
+    @abstractmethod
+    def call(self, call: Call, injections: Sequence[Injection] = ()) -> Outcome:
+        """Start a process if none runs. After a `died` outcome storage is as the crash left it."""
+
+    @abstractmethod
+    def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
+        """End the process, cleanly if `death` is None. True if it exited with everything saved."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End any process and delete the storage."""
+
+    def stderr(self) -> str:
+        """The end of what the site's processes wrote to standard error."""
+        return ""
+
+    def sweep(
+        self, call: Call, injections: Sequence[Injection]
+    ) -> tuple[Outcome, list[CrashImage]]:
+        """images: make a call, and give the images of a crash at each point of it."""
+        raise NotImplementedError
+
+    def history(self, thread: str) -> View:
+        """live"""
+        raise NotImplementedError
+
+    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
+        """listing: oldest first, however it was paged. A failure is a turn whose status says so."""
+        raise NotImplementedError
+
+    def threads(self) -> list[str]:
+        """thread-list"""
+        raise NotImplementedError
+
+    def logs(self, thread: str) -> list[LogFile]:
+        """rollout: the thread's lineage, oldest first. Empty if it has no file."""
+        raise NotImplementedError
+
+    def write_log(self, name: str, data: bytes) -> None:
+        """rollout: replace a file while no process runs."""
+        raise NotImplementedError
+
+    def rows(self, name: str) -> Rows:
+        """rows: the stored projection of one log file."""
+        raise NotImplementedError
+
+    def save_projection(self) -> bytes:
+        """projection-file"""
+        raise NotImplementedError
+
+    def restore_projection(self, saved: bytes | None) -> None:
+        """projection-file: None deletes it. No process runs."""
+        raise NotImplementedError
+
+    def set_policy(self, policy: Policy) -> None:
+        """ordinal-policies: for the next process. Updates `profile`."""
+        raise NotImplementedError
+
+    def clone(self) -> "Site":
+        """clone: the storage as a kill would leave it now. Using it changes nothing here."""
+        raise NotImplementedError
+
+    def rival(self) -> "Site":
+        """second-writer: another process on the same storage. Stop it, but never close it."""
+        raise NotImplementedError
+
+
+class Target(ABC):
+    profile: Profile
+    steps_budget = 150  # Steps of a default `check`.
+
+    @abstractmethod
+    def open(self) -> Site:
+        """A new site with empty storage."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the target's sites share."""

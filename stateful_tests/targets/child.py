@@ -1,0 +1,149 @@
+"""A process under test that speaks JSON lines on standard input and output."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from rollcheck.model.errors import HarnessError
+
+LAUNCHER = Path(__file__).with_name("launcher.py")
+LINE_MAX = 64 << 20
+
+
+class Gone(Exception):
+    """The process ended, or gave no answer in time and was killed."""
+
+
+def timeout() -> float:
+    """Seconds that a target may take over one call."""
+    text = os.environ.get("ROLLCHECK_TIMEOUT", "30")
+    try:
+        return float(text)
+    except ValueError:
+        raise HarnessError(f"ROLLCHECK_TIMEOUT must be a number of seconds, not {text!r}") from None
+
+
+class Child:
+    """It runs in its own process group and network namespace, and can reach only `listener`."""
+
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: Path, stderr: Path
+    ) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs, stderr.open("ab") as errors:
+            self.process = subprocess.Popen(
+                [sys.executable, "-IS", str(LAUNCHER), str(theirs.fileno()), *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                bufsize=0,
+                env=env,
+                cwd=cwd,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+            theirs.close()
+            assert self.process.stdin and self.process.stdout
+            self.input, self.output = self.process.stdin, self.process.stdout
+            self.listener: socket.socket | None = None
+            try:
+                isolated, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
+                if not descriptors:
+                    raise HarnessError(f"cannot start {command[0]}: {last_line(stderr)}")
+            except BaseException:
+                self.kill()
+                raise
+        self.isolated, self.listener = isolated == b"1", socket.socket(fileno=descriptors[0])
+        os.set_blocking(self.input.fileno(), False)
+        self.buffer = bytearray()
+        self.deadline = time.monotonic() + timeout()
+
+    def send(self, line: object) -> None:
+        """Also restarts the clock. Bytes are sent as they are, anything else as JSON."""
+        data = memoryview((line if isinstance(line, bytes) else orjson.dumps(line)) + b"\n")
+        self.deadline = time.monotonic() + timeout()
+        try:
+            while data:
+                if not select.select([], [self.input], [], self._time_left())[1]:
+                    raise self._hung()
+                data = data[os.write(self.input.fileno(), data) :]
+        except BrokenPipeError:
+            raise self._ended() from None
+
+    def receive(self) -> bytes | socket.socket:
+        """The next line of output, or else the next connection to the listener."""
+        assert self.listener is not None
+        searched = 0
+        while (end := self.buffer.find(b"\n", searched)) < 0:
+            searched = len(self.buffer)
+            sources = [self.output.fileno(), self.listener.fileno()]
+            ready = select.select(sources, [], [], self._time_left())[0]
+            if not ready:
+                raise self._hung()
+            if sources[0] not in ready:
+                return self.listener.accept()[0]
+            data = os.read(self.output.fileno(), 1 << 16)
+            if not data:
+                raise self._ended()
+            if searched > LINE_MAX:
+                raise HarnessError(f"the target wrote a line of more than {LINE_MAX} bytes")
+            self.buffer += data
+        line = bytes(self.buffer[:end])
+        del self.buffer[: end + 1]
+        return line
+
+    def _time_left(self) -> float:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise self._hung()
+        return left
+
+    def _hung(self) -> Gone:
+        self.kill()
+        return Gone(f"it gave no answer within {timeout():g} s")
+
+    def _ended(self) -> Gone:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self.kill()
+        code = self.process.returncode
+        return Gone(f"it exited with status {code}" if code >= 0 else f"it died of signal {-code}")
+
+    def exit(self) -> bool:
+        """Close its input, as a client does that is done. Whether it then ended well."""
+        self.input.close()
+        self.deadline = time.monotonic() + timeout()
+        with suppress(Gone):
+            while True:
+                if isinstance(peer := self.receive(), socket.socket):
+                    peer.close()
+        return self.process.returncode == 0
+
+    def kill(self) -> None:
+        if not self.output.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            for stream in (self.input, self.output, self.listener):
+                if stream:
+                    stream.close()
+
+
+def tail(path: Path, size: int = 4000) -> str:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(path.stat().st_size - size, 0))
+        return file.read().decode(errors="replace")
+    return ""
+
+
+def last_line(path: Path) -> str:
+    return tail(path).strip().rpartition("\n")[2] or "nothing on stderr"

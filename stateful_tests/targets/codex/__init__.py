@@ -1,0 +1,1 @@
+"""The unmodified Codex binary as a target, driven over `codex app-server`."""

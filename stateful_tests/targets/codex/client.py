@@ -1,0 +1,158 @@
+"""A client of one `codex app-server` process, which also plays its model and its tool."""
+
+import socket
+from collections.abc import Sequence
+from itertools import count
+
+import orjson
+
+from rollcheck.faults.points import Trigger
+from rollcheck.model.calls import Injection, Request, Strike
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Json, message
+from rollcheck.model.script import TOKENS_LOW, Script
+from rollcheck.stateful_tests.targets.child import Child, Gone
+from rollcheck.stateful_tests.targets.codex import model_server
+
+INVALID_REQUEST = -32600
+
+
+class Declined(Exception):
+    """An error response."""
+
+    def __init__(self, error: Json) -> None:
+        super().__init__(error.get("message", ""))
+        self.refused = error.get("code") == INVALID_REQUEST
+
+
+class Killed(Gone):
+    """By an injected fault."""
+
+
+class Play:
+    """The script and faults of one call, and what was seen of it."""
+
+    def __init__(self, script: Script | None = None, injections: Sequence[Injection] = ()) -> None:
+        self.script = script or Script(0, prompt=None)
+        self.moves = iter(self.script.moves)
+        self.triggers = [Trigger(each) for each in injections if isinstance(each, Strike)]
+        self.output = ""
+        self.requests: list[Request] = []
+        self.points: list[str] = []
+        self.struck = False
+        self.saved = True
+        self.thread: str | None = None
+        self.turn: str | None = None
+        self.ending: str | None = None
+        self.interrupting = False
+
+
+class Client:
+    def __init__(self, child: Child) -> None:
+        self.child = child
+        self.ids = count(1)
+        self.play = Play()
+        self.stalled: list[socket.socket] = []
+
+    def request(self, method: str, params: Json) -> Json:
+        number = self.send(method, params)
+        while True:
+            reply = self.serve()
+            if reply.get("id") == number and "method" not in reply:
+                if "error" in reply:
+                    raise Declined(reply["error"])
+                return dict(reply["result"])
+
+    def send(self, method: str, params: Json) -> int:
+        number = next(self.ids)
+        self.child.send({"id": number, "method": method, "params": params})
+        return number
+
+    def finish_turn(self) -> None:
+        while self.play.ending is None:
+            self.serve()
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        while self.stalled:
+            self.stalled.pop().close()
+
+    def serve(self) -> Json:
+        """Deal with whatever comes next. Returns it if it is a line of output."""
+        play, received, line = self.play, self.child.receive(), {}
+        if isinstance(received, socket.socket):
+            self.serve_model(received)
+        else:
+            line = _parsed(received)
+            self.serve_line(line)
+        if play.interrupting and play.turn:
+            play.interrupting = False
+            self.send("turn/interrupt", {"threadId": play.thread, "turnId": play.turn})
+        return line
+
+    def serve_line(self, line: Json) -> None:
+        play, method, params = self.play, line.get("method"), line.get("params") or {}
+        if method == "item/tool/call":
+            if self.passes("tool.call"):
+                content = [{"type": "inputText", "text": play.output}]
+                self.child.send(
+                    {"id": line["id"], "result": {"success": True, "contentItems": content}}
+                )
+        elif method == "warning" and params.get("message", "").startswith("Failed to save"):
+            play.saved = False
+        elif method in ("turn/started", "turn/completed") and params["threadId"] == play.thread:
+            play.turn = params["turn"]["id"]
+            if method == "turn/completed":
+                play.ending = params["turn"]["status"]
+
+    def serve_model(self, peer: socket.socket) -> None:
+        play, script = self.play, self.play.script
+        self.stalled.append(peer)
+        request = model_server.read_request(peer)
+        if request is None:
+            return model_server.refuse(peer)
+        summaries = sum(earlier.kind == "summary" for earlier in play.requests)
+        play.requests.append(request)
+        name = f"{script.number}_{len(play.requests)}"
+        if not self.passes("model.summarise" if request.kind == "summary" else "model.respond"):
+            return None
+        if request.kind == "summary":
+            if script.mishap == "summary-fails":
+                return model_server.refuse(peer)
+            item = message("assistant", script.summary(summaries, request.view.items))
+            return model_server.answer(peer, name, item, TOKENS_LOW, script.floats)
+        move = next(play.moves, None)
+        if move is None or move.kind == "fail":
+            return model_server.refuse(peer)
+        if move.kind == "stall":
+            play.interrupting = True
+            return None
+        play.output = move.output
+        if move.kind == "call":
+            item = {"type": "function_call", "name": "ping", "call_id": move.call_id}
+            item["arguments"] = move.text
+        else:
+            item = message("assistant", move.text) | (
+                {"phase": script.phase} if script.phase else {}
+            )
+        return model_server.answer(peer, name, item, move.tokens, script.floats)
+
+    def passes(self, point: str) -> bool:
+        """Codex waits for us here, so a kill or an interrupt falls exactly."""
+        play = self.play
+        fired = [trigger.strike for trigger in play.triggers if trigger.fires(point)]
+        play.points.append(f"{point}!" if fired else point)
+        if not fired:
+            return True
+        play.struck = True
+        if fired[0].effect != "cancel":
+            raise Killed(fired[0].effect)
+        play.interrupting = True
+        return False
+
+
+def _parsed(line: bytes) -> Json:
+    try:
+        return dict(orjson.loads(line))
+    except (ValueError, TypeError):
+        raise HarnessError(f"not a message of codex app-server: {line[:200]!r}") from None

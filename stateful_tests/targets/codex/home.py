@@ -1,0 +1,114 @@
+"""A throwaway Codex home: its configuration, logs and databases."""
+
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from rollcheck.impl.logs import rollout_id
+from rollcheck.model.calls import LogFile, Rows
+from rollcheck.model.script import TOKENS_HIGH
+from rollcheck.stateful_tests.targets import rollouts
+
+PROJECTION = "thread_history_1.sqlite"
+
+# With these settings Codex talks to nothing but the model's port.
+CONFIG = f"""\
+model = "mock-model"
+model_provider = "mock"
+approval_policy = "never"
+sandbox_mode = "read-only"
+model_context_window = {2 * TOKENS_HIGH}
+model_auto_compact_token_limit = {TOKENS_HIGH - 1}
+compact_prompt = "Summarise."
+check_for_update_on_startup = false
+web_search = "disabled"
+project_doc_max_bytes = 0
+include_permissions_instructions = false
+cli_auth_credentials_store = "file"
+analytics.enabled = false
+skills.include_instructions = false
+skills.bundled.enabled = false
+features = {{ plugins = false, apps = false, shell_snapshot = false, shell_tool = false, goals = false }}
+
+[model_providers.mock]
+name = "mock"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"""  # noqa: E501
+ARGUMENTS = [
+    *("-c", 'model_providers.mock.base_url="http://127.0.0.1:{port}/v1"'),
+    *("-c", 'chatgpt_base_url="http://127.0.0.1:{port}/unused"'),
+    "app-server",
+]
+
+
+class Home:
+    def __init__(self) -> None:
+        self.root = Path(tempfile.mkdtemp(prefix="rollcheck-")).resolve()
+        self.path, self.stderr = self.root / "codex", self.root / "stderr"
+        self.path.mkdir()
+        (self.path / "config.toml").write_text(CONFIG)
+        self.current: dict[str, str] = {}  # The log that Codex last named, by thread.
+
+    def environment(self) -> dict[str, str]:
+        """Nothing of the user's: no credentials, proxies or real home."""
+        folders = {"HOME": self.root, "TMPDIR": self.root / "tmp", "CODEX_HOME": self.path}
+        quiet = {"TZ": "UTC", "RUST_LOG": "warn", "NO_COLOR": "1", "PATH": str(self.root / "none")}
+        return {name: str(folder) for name, folder in folders.items()} | quiet
+
+    def close(self) -> None:
+        shutil.rmtree(self.root)
+
+    def copy(self) -> "Home":
+        """Codex stores absolute log paths, and would append to ours if they were copied."""
+        twin = Home()
+        twin.current = self.current.copy()
+        skipped = shutil.ignore_patterns("*.sqlite*", "tmp", ".tmp")
+        shutil.copytree(self.path, twin.path, ignore=skipped, dirs_exist_ok=True)
+        for path in self.path.glob("*.sqlite"):
+            with (
+                closing(_read_only(path)) as ours,
+                closing(sqlite3.connect(twin.path / path.name)) as db,
+            ):
+                ours.backup(db)
+                if path.name.startswith("state_"):
+                    with db:
+                        move = "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)"
+                        db.execute(move, (str(self.path), str(twin.path)))
+        return twin
+
+    def files(self) -> dict[str, Path]:
+        return {path.name: path for path in self.path.glob("sessions/*/*/*/rollout-*.jsonl")}
+
+    def logs(self, thread: str) -> list[LogFile]:
+        files = self.files()
+        newest = max((name for name in files if thread in name), key=rollout_id, default=None)
+        name = self.current[thread] if self.current.get(thread) in files else newest
+        return rollouts.lineage(name, files, lambda name: files[name].read_bytes())
+
+    def rows(self, name: str) -> Rows:
+        try:
+            with closing(_read_only(self.path / PROJECTION)) as db:
+                db.execute("BEGIN")
+                return rollouts.stored_rows(db, name)
+        except sqlite3.OperationalError:  # Codex creates it when it first projects.
+            return Rows(None, {}, {})
+
+    def save_projection(self) -> bytes:
+        if not (self.path / PROJECTION).exists():
+            return b""
+        with closing(_read_only(self.path / PROJECTION)) as db:
+            return db.serialize()
+
+    def restore_projection(self, saved: bytes | None) -> None:
+        for path in self.path.glob(f"{PROJECTION}*"):
+            path.unlink()
+        if saved:
+            (self.path / PROJECTION).write_bytes(saved)
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)

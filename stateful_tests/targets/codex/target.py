@@ -1,0 +1,66 @@
+"""Codex's releases and what each one supports."""
+
+import re
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+from rollcheck.model.calls import Profile
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Policy
+from rollcheck.model.script import CONTENTS
+from rollcheck.stateful_tests.targets.base import Site, Target
+from rollcheck.stateful_tests.targets.codex.site import CodexSite
+
+FEATURES = {
+    *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
+    *("legacy", "listing", "paging", "phases", "projection-file", "rate-limits", "rollout"),
+    *("rows", "second-writer", "settings", "summary-errors", "tools", "window"),
+    # A request that holds a lone surrogate gets no reply at all.
+    *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
+}
+
+
+def policy_of(release: tuple[int, ...]) -> Policy:
+    return "strict" if release < (0, 147) else "deferred" if release < (0, 154) else "tolerant"
+
+
+def find_binary(name: str | None) -> Path:
+    """The one named, else the `codex` extra's, else the one on PATH."""
+    if name is None:
+        try:
+            from codex_cli_bin import bundled_codex_path
+
+            return Path(bundled_codex_path())
+        except ImportError:
+            pass
+    found = shutil.which(str(Path(name or "codex").expanduser()))
+    if found is None:
+        hint = "install rollcheck's `codex` extra, or name one as codex:BINARY"
+        raise HarnessError(f"{name} is no executable file" if name else f"no Codex binary: {hint}")
+    path = Path(found).resolve()
+    # npm installs a Node script that starts the real binary, which is the one to kill.
+    native = [] if path.suffix != ".js" else path.parents[2].glob("**/vendor/*/bin/codex")
+    return next(iter(native), path)
+
+
+class CodexTarget(Target):
+    def __init__(self, binary: str | None) -> None:
+        self.binary = find_binary(binary)
+        with closing(CodexSite(self.binary, Profile("codex"))) as site:
+            agent, methods = site.introduce()
+        found = re.search(r"/(\d+)\.(\d+)\.(\d+)", agent)
+        if found is None:
+            raise HarnessError(f"{self.binary} names no release in its user agent {agent!r}")
+        undo = {"revert": "thread/revert", "rollback": "thread/rollback"}
+        supported = {feature for feature, method in undo.items() if f"`{method}`" in methods}
+        self.profile = Profile(
+            "codex",
+            ".".join(found.groups()),
+            frozenset(FEATURES | supported | ({"undo"} if supported else set())),
+            retains="user-messages",
+            ordinals=policy_of(tuple(map(int, found.groups()))),
+        )
+
+    def open(self) -> Site:
+        return CodexSite(self.binary, self.profile)

@@ -1,0 +1,303 @@
+"""The reference store, or a mutant of it, as a target: simulated, or on asyncio with real files."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from attrs import evolve
+
+from rollcheck.faults.points import Points, Struck, Task, Write, numbered, run_tasks
+from rollcheck.faults.process import Process, decode, positions
+from rollcheck.faults.storage import FileStorage, Image, MemoryStorage, Storage, empty_image
+from rollcheck.faults.tears import torn
+from rollcheck.impl import wire
+from rollcheck.impl.logs import rollout_id
+from rollcheck.impl.paging import Table
+from rollcheck.impl.ports import Ports, Refused, StoreError
+from rollcheck.impl.store import Store
+from rollcheck.model import calls
+from rollcheck.model.calls import Call, Death, Injection, ListedTurn, LogFile, Outcome, Strike, View
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Policy
+from rollcheck.model.script import CONTENTS, DEFAULT_CWD
+from rollcheck.stateful_tests.targets import rollouts
+from rollcheck.stateful_tests.targets.actor import Actor, inner
+from rollcheck.stateful_tests.targets.base import FEATURES, CrashImage, Site, Target
+
+RIVAL_PASSES = 3  # How often each extra projector catches up during a race.
+BLOCK = 4096  # Small, so that short logs are read and projected in several parts too.
+PAGES_MAX = 1000
+
+
+def load_reference(kind: str, argument: str) -> Target:
+    if kind == "mutant":
+        from rollcheck.faults.mutants import mutant_named
+
+        return ReferenceTarget(f"mutant:{argument}", mutant_named(argument).store)
+    if argument not in ("", "files"):
+        raise HarnessError(f"unknown target reference:{argument}: did you mean reference:files?")
+    return ReferenceTarget("reference:files" if argument else "reference", Store, bool(argument))
+
+
+class ReferenceTarget(Target):
+    steps_budget = 12_000
+
+    def __init__(self, name: str, store: type[Store] = Store, real_files: bool = False) -> None:
+        contents = {f"content:{content}" for content in CONTENTS if content != "lone-surrogate"}
+        self.profile = calls.Profile(
+            name,
+            features=frozenset(FEATURES) | contents,
+            retains="user-messages",
+            survives=("kill", "power-loss"),
+            repeatable=True,
+        )
+        self.store = store
+        self.storage: Callable[[Image], Storage] = FileStorage if real_files else MemoryStorage
+        self.loop = asyncio.new_event_loop() if real_files else None
+        if real_files:
+            self.steps_budget = 1000
+
+    def open(self) -> Site:
+        return ReferenceSite(self, self.profile, self.storage(empty_image()))
+
+    def run(self, tasks: Sequence[Task]) -> None:
+        if self.loop is None:
+            run_tasks(tasks)
+        else:
+            self.loop.run_until_complete(_gather(tasks))
+
+    def close(self) -> None:
+        if self.loop:
+            self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+            self.loop.close()
+
+
+async def _gather(tasks: Sequence[Task]) -> None:
+    await (tasks[0] if len(tasks) == 1 else asyncio.gather(*tasks))
+
+
+class ReferenceSite(Site):
+    def __init__(self, target: ReferenceTarget, profile: calls.Profile, storage: Storage) -> None:
+        self.target, self.profile, self.storage = target, profile, storage
+        self.running = False
+        self.outcome = Outcome("ok")
+
+    def boot(self) -> None:
+        self.process = process = Process(self.storage)
+        self.actor = Actor(process)
+        ports = Ports(process, process, self.actor, self.storage.mint, self.storage.now)
+        self.store = self.target.store(ports, self.profile.ordinals)
+        self.store.logs.block = BLOCK
+        if self.store.logs.decode is wire.decode:
+            self.store.logs.decode = decode
+        self.running = True
+
+    def call(
+        self,
+        call: Call,
+        injections: Sequence[Injection] = (),
+        watch: Callable[[Write | None], None] | None = None,
+    ) -> Outcome:
+        if not self.running:
+            self.boot()
+        process, actor = self.process, self.actor
+        process.points = points = Points(injections, watch)
+        commits: list[calls.Commit] = []
+        process.commits = commits if points.armed else None
+        actor.begin()
+        tasks = [self._answer(call)]
+        if points.contest and not isinstance(call, calls.Start):
+            tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
+        self.target.run(tasks)
+        process.points, process.commits = Points(), None
+        outcome = self.outcome
+        if points.death:
+            outcome = Outcome("died", struck=True)
+            power = points.death.effect == "power-loss"
+            self.stop("power-loss" if power else "kill", points.death.unsynced)
+        elif outcome.status == "died":
+            self.stop("kill")
+        return Outcome(
+            *outcome[:5],
+            requests=tuple(actor.requests),
+            message=outcome.message,
+            struck=outcome.struck or (bool(points.struck) and outcome.status != "died"),
+            points=points.trace(),
+            events=tuple(actor.events),
+            commits=tuple(commits),
+        )
+
+    async def _answer(self, call: Call) -> None:
+        try:
+            self.outcome = await self._dispatch(call)
+        except Struck:
+            pass
+        except Refused as error:
+            self.outcome = Outcome("refused", message=str(error))
+        except (StoreError, OSError, asyncio.CancelledError) as error:
+            self.outcome = Outcome("error", message=str(error))
+        except Exception as error:
+            self.outcome = Outcome("died", message=repr(error))
+
+    async def _dispatch(self, call: Call) -> Outcome:
+        store = self.store
+        if isinstance(call, calls.Converse):
+            script, session = call.script, store.sessions[call.thread]
+            self.actor.begin(script, session)
+            if script.prompt is None:
+                result = await session.compact()
+            else:
+                result = await session.turn(script.user_text, script.cwd)
+            return Outcome("ok", result.saved, None, result.turn_id, result.status)
+        match call:
+            case calls.Resume(thread):
+                await store.resume(thread)
+            case calls.Start(legacy):
+                return Outcome("ok", thread=await store.start(DEFAULT_CWD, legacy))
+            case calls.Fork(thread, through, subagent):
+                return Outcome("ok", thread=await store.fork(thread, through, subagent))
+            case calls.Revert(thread, before):
+                await store.revert(thread, before)
+            case calls.RollBack(thread, turns):
+                return Outcome("ok", await store.roll_back(thread, turns))
+        return Outcome("ok")
+
+    async def _rival_projector(self, thread: str) -> None:
+        with suppress(Struck, StoreError, OSError, asyncio.CancelledError):
+            logs = self.store.logs
+            name = (await logs.threads()).get(thread)
+            span = (await logs.lineage(name))[-1] if name else None
+            for _ in range(RIVAL_PASSES if span and span.paginated else 0):
+                assert span is not None
+                await self.store.projector(span).catch_up()
+
+    def sweep(
+        self, call: Call, injections: Sequence[Injection]
+    ) -> tuple[Outcome, list[CrashImage]]:
+        found: dict[object, CrashImage] = {}
+
+        def offer(image: Image, stored: object, lag: bool, strike: Strike) -> None:
+            state = (*image.files.values(), stored)
+            if state not in found:
+                kind = (
+                    strike.effect,
+                    strike.at.partition("#")[0],
+                    strike.cut,
+                    strike.unsynced,
+                    lag,
+                )
+                opener = partial(self._open, image)
+                found[state] = CrashImage(strike, len(self.actor.requests), state, kind, opener)
+
+        def watch(write: Write | None) -> None:
+            passed = self.process.points.passed
+            if write is None and len(passed) > 1 and not passed[-2].startswith(_CHANGING):
+                return
+            at, image = numbered(passed), self.storage.image()
+            stored = positions(self.storage.connection)
+            ends = {position.offset for position in stored.values()}
+            lag = write is not None and len(image.files.get(write[0], b"")) not in ends
+            rows = (*stored.values(), self.storage.connection.execute(_COUNT_ROWS).fetchone())
+            offer(image, rows, lag, Strike("kill", at))
+            if any(len(data) != image.synced.get(name) for name, data in image.files.items()):
+                for unsynced in ("lost", "zeroed"):
+                    strike = Strike("power-loss", at, unsynced=unsynced)
+                    offer(image.powered_off(unsynced), rows, lag, strike)
+            if write:
+                for cut in ("half", "in-character", "before-newline", "whole"):
+                    part = torn(write[1], cut)
+                    offer(image.appended(write[0], part), rows, lag, Strike("kill", at, cut))
+
+        return self.call(call, injections, watch), list(found.values())
+
+    def _open(self, image: Image) -> Site:
+        return ReferenceSite(self.target, self.profile, self.target.storage(image))
+
+    def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
+        saved = self.running and death is None and self._await(self.store.close())
+        if self.running:
+            self.storage.unmount(self.process.disk)
+            self.running = False
+        if death == "power-loss":
+            self.storage.restore(self.storage.image().powered_off(unsynced))
+        return saved
+
+    def _await(self, work: Any) -> Any:
+        results = []
+
+        async def task() -> None:
+            results.append(await work)
+
+        self.target.run([task()])
+        return results[0]
+
+    def close(self) -> None:
+        self.stop("kill")
+        self.storage.close()
+
+    def history(self, thread: str) -> View:
+        session = self.store.sessions[thread]
+        items = tuple(map(rollouts.item_of, session.history))
+        return View(items, session.window.number, inner(session))
+
+    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
+        turns, items = self._await(self._pages(thread, size, descending))
+        shown: dict[str, list[tuple[str, str]]] = {}
+        for row in items:
+            shown.setdefault(row[2], []).append((row[7], rollouts.shown_json(row[8])[1]))
+        tokens = rollouts.listed_tokens
+        return [ListedTurn(row[2], row[7], tokens(shown.get(row[2], ()))) for row in turns]
+
+    async def _pages(self, thread: str, size: int, descending: bool) -> list[list[Any]]:
+        tables: tuple[Table, ...] = ("thread_turns", "thread_items")
+        found = []
+        for table in tables:
+            rows, cursor = [], None
+            for _ in range(PAGES_MAX):
+                page = await self.store.page(thread, table, cursor, size, descending)
+                rows += page.rows[:size]
+                if (cursor := page.next_cursor) is None:
+                    break
+            found.append(rows[::-1] if descending else rows)
+        return found
+
+    def threads(self) -> list[str]:
+        if not self.running:
+            self.boot()
+        return list(self._await(self.store.threads()))
+
+    def logs(self, thread: str) -> list[LogFile]:
+        files = self.storage.files()
+        own = [name for name in files if thread in name and name.endswith(".jsonl")]
+        return rollouts.lineage(max(own, key=rollout_id, default=None), files, files.__getitem__)
+
+    def write_log(self, name: str, data: bytes) -> None:
+        image = self.storage.image()
+        image.files[name], image.synced[name] = data, len(data)
+        self.storage.restore(image)
+
+    def rows(self, name: str) -> calls.Rows:
+        return rollouts.stored_rows(self.storage.connection, name)
+
+    def save_projection(self) -> bytes:
+        return self.storage.connection.serialize()
+
+    def restore_projection(self, saved: bytes | None) -> None:
+        self.storage.restore(
+            self.storage.image()._replace(database=saved or empty_image().database)
+        )
+
+    def set_policy(self, policy: Policy) -> None:
+        self.profile = evolve(self.profile, ordinals=policy)
+
+    def clone(self) -> Site:
+        return self._open(self.storage.image())
+
+    def rival(self) -> Site:
+        return ReferenceSite(self.target, self.profile, self.storage)
+
+
+_CHANGING = ("log.append", "log.sync", "log.rename", "db.commit")
+_COUNT_ROWS = "SELECT (SELECT count(*) FROM thread_turns), (SELECT count(*) FROM thread_items)"

@@ -1,0 +1,87 @@
+"""Reading a Codex-format store from outside: its model items, log files and history tables."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import orjson
+
+from rollcheck.faults.process import LINE_CACHED_MAX, decode
+from rollcheck.impl.logs import rollout_id
+from rollcheck.model.calls import LogFile, Rows
+from rollcheck.model.records import ItemRow, Json, Position, TurnRow, texts
+from rollcheck.model.script import TOKEN, Item
+
+LISTED_TYPES = ("userMessage", "agentMessage")
+
+
+def item_of(item: Json) -> Item:
+    kind = item["type"]
+    if kind == "function_call":
+        return Item("call", item["arguments"], item["call_id"])
+    if kind == "function_call_output":
+        output = item["output"]
+        text = output if isinstance(output, str) else "".join(texts({"content": output}))
+        return Item("output", text, item["call_id"])
+    return Item(item.get("role") or kind, "".join(texts(item)))
+
+
+def lineage(name: str | None, names: Iterable[str], read: Callable[[str], bytes]) -> list[LogFile]:
+    """A file and its ancestors, oldest first. It ends where a header or a parent is missing."""
+    found: list[LogFile] = []
+    end = None
+    while name is not None and len(found) < 100:
+        data = read(name)
+        found.insert(0, LogFile(name, data, end))
+        base = decode(data[: data.find(b"\n")]).payload.get("history_base")
+        if not base:
+            break
+        end = base["end_byte_offset"]
+        name = next((other for other in names if rollout_id(other) == base["thread_id"]), None)
+    return found
+
+
+def shown(item: Json) -> tuple[str | None, str]:
+    """The phase and text of an item as a client sees it."""
+    return item.get("phase"), item.get("text") or "".join(texts(item))
+
+
+@lru_cache(maxsize=2048)
+def _shown_short(item_json: str) -> tuple[str | None, str]:
+    return shown(orjson.loads(item_json))
+
+
+def shown_json(item_json: str) -> tuple[str | None, str]:
+    short = len(item_json) < LINE_CACHED_MAX
+    return _shown_short(item_json) if short else shown(orjson.loads(item_json))
+
+
+def listed_tokens(items: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """The tokens of a turn's messages, from each item's type and text."""
+    found = (TOKEN.match(text) for kind, text in items if kind in LISTED_TYPES)
+    return tuple(match[1] for match in found if match)
+
+
+def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
+    key = (rollout_id(name),)
+    position = db.execute(
+        """SELECT next_rollout_byte_offset, next_rollout_ordinal
+        FROM thread_history_projection_state WHERE thread_id = ?""",
+        key,
+    ).fetchone()
+    turns = db.execute(
+        """SELECT turn_id, rollout_ordinal, rollout_byte_offset, rollout_end_ordinal,
+            rollout_end_byte_offset, status, json_extract(error_json, '$.message'), started_at,
+            completed_at, duration_ms, first_user_item_id, final_agent_item_id
+        FROM thread_turns WHERE thread_id = ?""",
+        key,
+    )
+    rows = Rows(position and Position(*position), {row[0]: TurnRow(*row) for row in turns}, {})
+    for *row, item_json in db.execute(
+        """SELECT turn_id, item_id, rollout_ordinal, updated_at_ordinal, created_at_ms, item_type,
+            item_json
+        FROM thread_items WHERE thread_id = ?""",
+        key,
+    ):
+        rows.items.setdefault(row[0], {})[row[1]] = ItemRow._make((*row, *shown_json(item_json)))
+    return rows
