@@ -1,11 +1,12 @@
 """The command line. Commands import what they need when they run, so that it starts quickly."""
 
+import importlib
+import pkgutil
 import signal
 import sys
 
 import typer
 
-from rollcheck.cli import checking
 from rollcheck.model.errors import HarnessError
 
 app = typer.Typer(
@@ -16,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (checking,):
-    app.add_typer(module.app)
+for module in pkgutil.iter_modules(__path__):  # Each holds a group of commands in its `app`.
+    app.add_typer(importlib.import_module(f"{__name__}.{module.name}").app)
 
 
 def main() -> None:
