@@ -15,12 +15,12 @@ from rollcheck.model.records import Position, Record
 
 LINE_CACHED_MAX = 4096
 
-_remembered = lru_cache(maxsize=8192)(wire.decode)
+_short, _long = lru_cache(maxsize=8192)(wire.decode), lru_cache(maxsize=32)(wire.decode)
 
 
 def decode(line: bytes) -> Record:
     """The crash images of one execution share nearly all their lines."""
-    return _remembered(line) if len(line) < LINE_CACHED_MAX else wire.decode(line)
+    return _short(line) if len(line) < LINE_CACHED_MAX else _long(line)
 
 
 def positions(connection: sqlite3.Connection) -> dict[str, Position]:

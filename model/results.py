@@ -116,6 +116,7 @@ class Result:
     violations: list[Violation] = Factory(list)
     errors: list[str] = Factory(list)  # The harness's own failures. Never the target's.
     progress: list[tuple[float, int]] = Factory(list)  # A campaign's behaviours over seconds.
+    unreached: list[str] = Factory(list)  # Argument values and strikes that no scenario had.
     known: list[Violation] = Factory(list)  # Those that a known-failures file accepts.
     fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.
     version: int = RESULT_VERSION

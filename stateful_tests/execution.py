@@ -1,6 +1,6 @@
 """Running one whole scenario."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -40,8 +40,10 @@ def execute(
     steps: Iterable[Step],
     judge: Judge | None = None,
     select: Select = every_image,
+    watch: Callable[[Runner, Step], None] | None = None,
     record: bool = False,
 ) -> Failure | None:
+    """`watch` is called after each step."""
     with closing(Runner(target.open(), judge or Judge(target.profile), select)) as runner:
         runner.observer.recorder = recorder = Recorder() if record else None
         done: list[Step] = []
@@ -49,6 +51,8 @@ def execute(
             for runner.observer.step, step in enumerate(steps):
                 done.append(step)
                 runner.run(step)
+                if watch:
+                    watch(runner, step)
             runner.settle()
         except Violated as violated:
             evidence = recorder.evidence(runner.site) if recorder else None

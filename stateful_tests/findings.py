@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.records import Json
 from rollcheck.model.results import Evidence, Violation
 from rollcheck.reports.files import write_atomically
 from rollcheck.stateful_tests import scenario
@@ -28,10 +27,6 @@ def traits(steps: Iterable[Step]) -> frozenset[str]:
         found.add(step.name)
         found |= {f"{step.name}.{k}={v}" for k, v in step.changed().items() if k not in INCIDENTAL}
     return frozenset(found - {"turn", "restart", "start", "kill"})
-
-
-def traits_of(steps: list[Json]) -> frozenset[str]:
-    return traits(scenario.from_json({"steps": steps}))
 
 
 def describe(failure: Failure, path: str) -> Violation:
@@ -76,18 +71,25 @@ class Findings:
         again = [self.attempt(failure.steps, record=True) for _ in range(replays)]
         same = [each for each in again if each and each.invariant == failure.invariant]
         if failure.unprovoked_death and not same:  # It may be the machine's fault.
-            self.errors.append(f"the target hung or died once: {failure.breaches[0].observed}")
+            self.report_error(f"the target hung or died once: {failure.breaches[0].observed}")
             return None
         failure = same[0]._replace(steps=failure.steps) if same else failure
         text = scenario.dumps(failure.steps, INVARIANTS[failure.invariant].rule).encode()
         path = f"scenarios/{failure.invariant}-{hashlib.sha256(text).hexdigest()[:8]}.json"
-        if self.out:
-            write_atomically(self.out / path, text)
+        try:
+            if self.out:
+                write_atomically(self.out / path, text)
+        except OSError as error:  # The result holds the steps too.
+            self.report_error(f"cannot save a scenario: {error.strerror}")
         violation = describe(failure, path)
         violation.replays, violation.recurred = replays, len(same)
         self.violations.append(violation)
         self.causes.append(traits(failure.steps))
         return violation
+
+    def report_error(self, message: str) -> None:
+        if message not in self.errors:
+            self.errors.append(message)
 
     def _count(self, failure: Failure) -> bool:
         """Count the failure with a known cause that it contains, if there is one."""

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from random import Random
 
+from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.targets.base import CrashImage
 
@@ -20,20 +21,31 @@ class Novelty:
     def __init__(self, seed: int, images_per_step: float) -> None:
         self.random = Random(seed)
         self.images_per_step = images_per_step
+        self.credit: float = ADVANCE
+        self.steps_paid = 0
         self.kinds: Counter[Hashable] = Counter()
         # Images already checked. The older half is forgotten in turn, so that memory stays flat.
         self.recent: set[int] = set()
         self.older: set[int] = set()
 
+    def earn(self, judge: Judge) -> None:
+        self.credit += (judge.steps_run - self.steps_paid) * self.images_per_step
+        self.steps_paid = judge.steps_run
+
+    def due(self, judge: Judge) -> bool:
+        """Whether a sweep now would check enough images to be worth recording them."""
+        self.earn(judge)
+        return self.credit >= max(ADVANCE, 10 * self.images_per_step)
+
     def select(self, runner: Runner, images: list[CrashImage]) -> Iterator[CrashImage]:
         judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
-        credit = ADVANCE + judge.steps_run * self.images_per_step - judge.crash_states
+        self.earn(judge)
         roll = self.random.random
         for image in sorted(images, key=lambda each: self.kinds[each.kind, legacy] + roll()):
             key = hash(image.state)
-            if credit >= 1 and key not in self.recent and key not in self.older:
+            if self.credit >= 1 and key not in self.recent and key not in self.older:
                 yield image
-                credit -= 1
+                self.credit -= 1
                 self.recent.add(key)
                 self.kinds[image.kind, legacy] += 1
         if len(self.recent) > REMEMBERED_MAX:

@@ -5,10 +5,12 @@ from contextlib import closing, suppress
 
 from rollcheck.model.chooser import Chooser
 from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Policy
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.runner import Runner, Violated
-from rollcheck.stateful_tests.step import STEPS, Argument, Step
-from rollcheck.stateful_tests.steps.operations import CALLS, Turn
+from rollcheck.stateful_tests.step import CALLS, DEATHS, STEPS, Argument, Step
+from rollcheck.stateful_tests.steps.edits import DeleteProjection
+from rollcheck.stateful_tests.steps.operations import Start, Turn
 from rollcheck.stateful_tests.targets.base import Target
 
 NESTING_MAX = 2
@@ -41,6 +43,20 @@ class Menu:
         """The features that these steps need and the target lacks."""
         return sorted({feature for step in steps for feature in step.requires()} - self.features)
 
+    def allows(self, steps: Iterable[Step]) -> bool:
+        return all(type(nested) in self.kinds for step in steps for nested in step.chain())
+
+    def opening(self, chooser: Chooser, legacy: bool = True) -> list[Step]:
+        """How a scenario starts: with its settings, and a thread that has something to lose."""
+        steps: list[Step] = []
+        if DeleteProjection in self.kinds and "ordinal-policies" in self.features:
+            policies: tuple[Policy | None, ...] = (None, None, "deferred", "tolerant")
+            if policy := chooser.pick("opening.ordinals", policies):
+                steps.append(DeleteProjection(policy))
+        if legacy and "legacy" in self.features and chooser.pick("opening", (False, False, True)):
+            steps.append(Start(legacy=True))
+        return [*steps, Turn.choose(chooser, self)]
+
     def offered(self, kind: type[Step]) -> list[tuple[str, str, Argument]]:
         """Each argument that leaves something to choose: its name, label and supported values."""
         if kind not in self._offered:
@@ -68,7 +84,7 @@ class Menu:
             nested = [
                 kind
                 for kind in ([] if names else self.kinds)
-                if "during" in kind.arguments and kind.name not in ("crash-sweep", *_DEATHS)
+                if "during" in kind.arguments and kind.name not in DEATHS
             ]
             self._operations[outer] = plain, nested
         plain, nested = self._operations[outer]
@@ -96,6 +112,3 @@ class Menu:
                     counts[name] = counts.get(name, 0) + 1
             self._points[shape] = counts
         return self._points[shape]
-
-
-_DEATHS = ("crash", "power-loss")

@@ -112,19 +112,24 @@ class Observer:
         found = (i for i, r in enumerate(records) if r.payload.get("window_id") == window_id)
         return records[next(found, len(records)) :]
 
+    def read(self, thread: Thread) -> View:
+        view = self.site.history(thread.ref)
+        self.see_history(thread, view, "read")
+        if thread.behind:
+            self.views.pop(thread.ref, None)
+        else:
+            self.views[thread.ref] = view
+        return view
+
     def look(self, thread: Thread, resumed: bool = False) -> None:
         """Compare every view of a loaded thread with the model and with each other."""
         if not self.looking:
             return
         view, fresh = None, thread.since not in ("turn", "compaction")
         if "live" in self.features:
-            view = self.site.history(thread.ref)
-            self.see_history(thread, view, "read")
-            earlier = self.views.pop(thread.ref, None)
+            earlier, view = self.views.get(thread.ref), self.read(thread)
             if resumed and earlier:
                 self.see(seen.ResumeSeen(thread, earlier, view))
-            if not thread.behind:
-                self.views[thread.ref] = view
         lineage = self.lineage(thread)
         if not lineage:
             return self.see_listing(thread, stopped=False)

@@ -253,21 +253,33 @@ class Runner:
                     effect(twin, struck, died)
                 twin.stopped("power-loss" if strike.effect == "power-loss" else "kill")
                 try:
-                    twin.recover_twice()
+                    twin.recover_twice(twin.threads[:])
                 except Violated as violated:
                     raise Violated(violated.breaches, strike) from None
             self.judge.crash_states += 1
             self.judge.points[f"{strike.effect} {strike.at.partition('#')[0]}"] += 1
 
-    def recover_twice(self) -> None:
-        for thread in self.threads[:]:
-            if self.resume(thread):
+    def recover_twice(self, threads: list[Thread]) -> None:
+        for thread in threads:
+            if self.resume(thread) and self.shown_for_good(thread):
                 with self.observer.glancing():
                     self.converse(thread)
-                self.converse(thread)
+                    if "live" in self.features:  # The resume below is compared with this view.
+                        self.converse(thread)
+                        self.observer.read(thread)
+                if "live" not in self.features:
+                    self.converse(thread)
         self.stop(self.site.profile.survives[-1])
-        for thread in self.threads[:]:
-            self.read_cold(thread)
+        for thread in threads:
+            if thread in self.threads:
+                self.read_cold(thread)
+
+    def shown_for_good(self, thread: Thread) -> bool:
+        """What a resume has shown must outlast a power cut, before any append syncs it."""
+        if "power-loss" in self.site.profile.survives and self.site.unsynced(thread.ref):
+            self.stop("power-loss")
+            return self.resume(thread)
+        return True
 
     def read_cold(self, thread: Thread) -> None:
         if self.resume(thread) and "live" not in self.features:
@@ -276,7 +288,7 @@ class Runner:
     def settle(self) -> None:
         self.observer.step = None
         self.stop("kill")
-        self.recover_twice()
+        self.recover_twice(self.threads[:])
         if "thread-list" in self.features:
             self.observer.see(ThreadsSeen(self.threads, self.site.threads()))
         self.verdict()

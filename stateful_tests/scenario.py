@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,25 +34,45 @@ def dumps(steps: Sequence[Step], note: str = "") -> str:
     return f'{{\n  "version": {VERSION},\n{noted}  "steps": [\n{lines}\n  ]\n}}\n'
 
 
-def load(path: Path) -> list[Step]:
+def read(path: Path) -> Any:
+    """Any JSON file of ours that people may edit."""
     try:
         with path.open("rb") as file:
             data = file.read(BYTES_MAX + 1)
         if len(data) > BYTES_MAX:
-            raise HarnessError(f"a scenario may have at most {BYTES_MAX} bytes")
-        return from_json(json.loads(data))
+            raise HarnessError(f"{path}: larger than the limit of {BYTES_MAX} bytes")
+        return json.loads(data, object_pairs_hook=_object)
     except OSError as error:
         raise HarnessError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise HarnessError(f"{path}: not JSON: {error}") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"an object has the key {name!r} twice")
+    return dict(pairs)
+
+
+def load(path: Path) -> list[Step]:
+    return from_json(read(path), path)
+
+
+def from_json(document: Any, source: object = "scenario") -> list[Step]:
+    try:
+        return _steps(document)
     except HarnessError as error:
-        raise HarnessError(f"{path}: {error}") from None
+        raise HarnessError(f"{source}: {error}") from None
 
 
-def from_json(document: Any) -> list[Step]:
+def _steps(document: Any) -> list[Step]:
     if not isinstance(document, dict):
         raise HarnessError('a scenario is a JSON object with "steps"')
-    _known(document, ("version", "note", "steps"), "the scenario", "key")
+    _known(document, ("version", "note", "steps", "behaviours"), "the scenario", "key")
+    behaviours = document.get("behaviours", [])
+    if not isinstance(behaviours, list) or any(type(each) is not int for each in behaviours):
+        raise HarnessError('"behaviours" must be a list of numbers')
     if document.get("version", VERSION) != VERSION:
         raise HarnessError(f"scenario version {document['version']!r} needs a newer rollcheck")
     steps = document.get("steps")

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 S = TypeVar("S", bound="Step")
 STEPS: dict[str, type["Step"]] = {}
+# The operations that a fault can strike, each as often as it is to be picked.
+CALLS = (*["turn"] * 6, "compact", "compact", "restart", "fork", "revert", "start")
+DEATHS = ("crash", "power-loss", "crash-sweep")  # No other fault goes around these.
 
 
 class Argument(NamedTuple):
@@ -73,6 +76,12 @@ class Step:
         while step is not None:
             yield step
             step = getattr(step, "during", None)
+
+    @property
+    def sweepable(self) -> bool:
+        """Whether it makes one call, which the process lives through."""
+        names = [step.name for step in self.chain()]
+        return names[-1] in CALLS and not any(name in DEATHS for name in names)
 
     def requires(self) -> set[str]:
         found: set[str | None] = set()

@@ -91,14 +91,14 @@ class InstallCancellable(Session):
         items = history.with_ids(items, self.mint)
         self.advance_window()
         self.replace_history(items, reference, baseline)
-        await self.persist()
+        await self.agent.emit({"type": "history_replaced"})
         self.record_checkpoint(summary, items)
         self.record_baselines(reference, baseline)
         self.session_start_sources.append("compact")
         await self.persist()
 
 
-@mutant("install-undone-on-failure", breaks="log-holds-history", hard=True)
+@mutant("install-undone-on-failure", breaks="log-holds-history")
 class InstallUndoneOnFailure(Session):
     """A failed append puts the old history back, while the checkpoint stays queued."""
 

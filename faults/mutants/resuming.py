@@ -37,7 +37,7 @@ class DiscardedCheckpointEndsReplay(Reconstruction):
             super().replay_later(record)
 
 
-@mutant("late-terminal-merges-turns", breaks="revert-restores", hard=True)
+@mutant("late-terminal-merges-turns", breaks="revert-restores")
 class LateTerminalMergesTurns(Reconstruction):
     """A duplicate terminal event names the newest segment, which then spans two turns."""
 
@@ -119,7 +119,7 @@ class LegacyCheckpointSkipped(Reconstruction):
         return items if record.kind == "compacted" else super().replay(items, record)
 
 
-@mutant("baseline-trusted-after-crash", breaks="context-is-current", hard=True)
+@mutant("baseline-trusted-after-crash", breaks="context-is-current")
 class BaselineTrustedAfterCrash(Session):
     """The baselines are believed even if a crash parted them from their context message."""
 

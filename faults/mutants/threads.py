@@ -33,7 +33,7 @@ class LineageOneLevel(Logs):
         return (await super().lineage(name))[-2:]
 
 
-@mutant("fork-skips-flush", breaks="fork-inherits", hard=True)
+@mutant("fork-skips-flush", breaks="fork-inherits")
 class ForkSkipsFlush(Store):
     """A fork starts from what is on disk, while a failed append has left records queued."""
 

@@ -37,7 +37,7 @@ class RetryWritesTwice(Writer):
         return False
 
 
-@mutant("landed-checked-before-repair", breaks="ordinals-rise", hard=True)
+@mutant("landed-checked-before-repair", breaks="ordinals-rise")
 class LandedCheckedBeforeRepair(Writer):
     """A record that lacks only its newline counts as lost; the repair then completes it."""
 
@@ -83,7 +83,7 @@ class WriterDeadAfterError(Writer):
         return not self.dead
 
 
-@mutant("unsaved-acknowledged", breaks="acknowledged-survives", hard=True)
+@mutant("unsaved-acknowledged", breaks="acknowledged-survives")
 class UnsavedAcknowledged(Session):
     """A failed append is swallowed: the turn is reported saved while its records are queued."""
 
@@ -91,7 +91,7 @@ class UnsavedAcknowledged(Session):
         return True
 
 
-@mutant("queue-dropped-at-exit", breaks="resume-equals-live", hard=True)
+@mutant("queue-dropped-at-exit", breaks="resume-equals-live")
 class QueueDroppedAtExit(Store):
     """A clean exit does not write the records that an earlier failure left queued."""
 
@@ -130,7 +130,7 @@ class OrdinalFromDecodable(Writer):
         return max(record.ordinal or 0 for record in found if self.understands(record))
 
 
-@mutant("ordinal-reused-after-float", breaks="ordinals-rise", hard=True)
+@mutant("ordinal-reused-after-float", breaks="ordinals-rise")
 class OrdinalReusedAfterFloat(OrdinalFromDecodable):
     """The writer's tail scan cannot read a float, so a usage record that ends the log is reused."""
 

@@ -23,12 +23,10 @@ IMAGES_PER_STEP = 0.7
 def run_saved(run: Run, folders: Iterable[Path]) -> None:
     for path, steps in scenario.load_folders(folders):
         missing = run.menu.missing(steps)
-        faults = {nested.name for step in steps for nested in step.chain() if nested.fault}
-        excluded = faults - {kind.name for kind in run.menu.kinds}
         if missing:
             run.result.skipped.append(f"{path.name}: needs {', '.join(missing)}")
-        elif excluded:
-            run.result.skipped.append(f"{path.name}: has the fault {', '.join(sorted(excluded))}")
+        elif not run.menu.allows(steps):
+            run.result.skipped.append(f"{path.name}: has a fault that is not selected")
         elif not run.over:
             run.note((), execute(run.target, steps, run.judge))
         else:

@@ -16,7 +16,6 @@ from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.steps.operations import Start, Turn
 
 T = TypeVar("T")
 AREAS = ("checkpoints", "reconstruction", "projection", "interleaved")
@@ -51,6 +50,11 @@ class Drawer:
 @st.composite
 def steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> Step:
     return kind.choose(Drawer(draw), menu)
+
+
+@st.composite
+def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
+    return menu.opening(Drawer(draw), legacy)
 
 
 class Machine(RuleBasedStateMachine):
@@ -126,11 +130,11 @@ def machine(
             name = kind.name.replace("-", "_")
             members[name] = rule(step=steps(kind, menu))(method(name))
 
-    def begin(self: Machine, start: Step, turn: Step) -> None:
-        self.perform(Start() if area == "projection" else start)
-        self.perform(turn)
+    def begin(self: Machine, steps: list[Step]) -> None:
+        for step in steps:
+            self.perform(step)
 
-    members["begin"] = initialize(start=steps(Start, menu), turn=steps(Turn, menu))(begin)
+    members["begin"] = initialize(steps=openings(menu, area != "projection"))(begin)
     built = type(f"{area.title()}Machine", (Machine,), members)
     built.TestCase.settings = SETTINGS  # type: ignore[attr-defined]
     return built

@@ -5,14 +5,13 @@ from contextlib import closing
 from rollcheck.model import calls
 from rollcheck.model.conversation import State
 from rollcheck.model.observations import ListingSeen
-from rollcheck.model.script import CONTENTS, Ending
+from rollcheck.model.script import CONTENTS, DEFAULT_CWD, LONG, Ending
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, step
 
 EVERYWHERE = "checkpoints reconstruction projection"
-# The operations that a fault can strike, each as often as it is to be picked.
-CALLS = (*["turn"] * 6, "compact", "compact", "restart", "fork", "revert", "start")
-ODD_CONTENTS = [content for content in CONTENTS if content != "plain"]
+CWDS = ("/work/b", DEFAULT_CWD)
+ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
 
 
 def thread_choice() -> int:
@@ -40,11 +39,11 @@ class Turn(Step):
 
     thread: int = thread_choice()
     prompt: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}")
-    answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS[:4]], needs="content:{}")
+    answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}")
     tools: int = choice(0, rare=(1, 2), needs="tools")
     overflow: str | None = choice(None, None, "tool", rare=("answer",), needs="auto-compaction")
     ending: Ending = choice("completed", rare=("interrupted", "failed"), needs="endings")
-    cwd: str | None = choice(None, rare=("/work/b", "/work/a"), needs="settings")
+    cwd: str | None = choice(None, rare=CWDS, needs="settings")
     floats: bool = choice(False, rare=(True,), needs="rate-limits")
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
 
@@ -54,7 +53,19 @@ class Turn(Step):
 
     def shape(self) -> Step:
         overflow = self.overflow if self.overflow == "tool" else None
-        return Turn(tools=min(self.tools, 1), overflow=overflow, cwd=self.cwd and "/work/b")
+        return Turn(tools=min(self.tools, 1), overflow=overflow, cwd=self.cwd and CWDS[0])
+
+
+@step("long-turn", needs="content:over-budget", area="checkpoints")
+class LongTurn(Step):
+    """Send a message that fills or passes what a compaction keeps, and perhaps compact it."""
+
+    thread: int = thread_choice()
+    prompt: str = choice(LONG[0], rare=LONG[1:], needs="content:{}")
+    overflow: str | None = choice(None, "tool", needs="auto-compaction")
+
+    def run(self, runner: Runner) -> None:
+        runner.converse(runner.thread(self.thread), prompt=self.prompt, overflow=self.overflow)
 
 
 @step("compact", area="checkpoints reconstruction", weight=2)
@@ -112,9 +123,6 @@ class Fork(Step):
 
         runner.fork(thread, calls.Fork(thread.ref, through, subagent), inherited)
         return True
-
-
-CWDS = ("/work/a", "/work/b")
 
 
 @step("revert", needs="undo", area="reconstruction projection", weight=2)

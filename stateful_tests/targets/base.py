@@ -93,6 +93,10 @@ class Site(ABC):
         """The end of what the site's processes wrote to standard error."""
         return ""
 
+    def unsynced(self, thread: str) -> bool:
+        """Whether the thread's log is known to hold bytes that power loss would take."""
+        return False
+
     def sweep(
         self, call: Call, injections: Sequence[Injection]
     ) -> tuple[Outcome, list[CrashImage]]:

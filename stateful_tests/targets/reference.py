@@ -273,6 +273,10 @@ class ReferenceSite(Site):
         own = [name for name in files if thread in name and name.endswith(".jsonl")]
         return rollouts.lineage(max(own, key=rollout_id, default=None), files, files.__getitem__)
 
+    def unsynced(self, thread: str) -> bool:
+        log = self.logs(thread)[-1]
+        return len(log.data) > self.storage.synced.get(log.name, 0)
+
     def write_log(self, name: str, data: bytes) -> None:
         image = self.storage.image()
         image.files[name], image.synced[name] = data, len(data)
