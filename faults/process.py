@@ -11,16 +11,12 @@ from rollcheck.impl import wire
 from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.ports import T
 from rollcheck.model.calls import Commit
-from rollcheck.model.records import Position, Record
+from rollcheck.model.records import Position
 
 LINE_CACHED_MAX = 4096
 
-_short, _long = lru_cache(maxsize=8192)(wire.decode), lru_cache(maxsize=32)(wire.decode)
-
-
-def decode(line: bytes) -> Record:
-    """The crash images of one execution share nearly all their lines."""
-    return _short(line) if len(line) < LINE_CACHED_MAX else _long(line)
+# The crash images of one execution share nearly all their lines.
+decode = lru_cache(maxsize=2048)(wire.decode)
 
 
 def positions(connection: sqlite3.Connection) -> dict[str, Position]:

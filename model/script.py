@@ -51,19 +51,15 @@ class Item(NamedTuple):
     call_id: str | None = None  # Pairs a call with its output.
 
 
-@lru_cache(maxsize=4096)
-def _token(role: str, head: str) -> str | None:
-    found = TOKEN.search(head)
+@lru_cache(maxsize=2048)
+def token_of(item: Item) -> str | None:
+    """An item's token, marked if it stands under the wrong role."""
+    found = TOKEN.search(item.text)
     if found is None:
         return None
     token = found[1]
-    fits = ROLES[token[0]] == role or (token[0] == "s" and role == "user")
-    return token if fits else f"{token}(as {role})"
-
-
-def token_of(item: Item) -> str | None:
-    """An item's token, marked if it stands under the wrong role."""
-    return _token(item.role, item.text[:1000])
+    fits = ROLES[token[0]] == item.role or (token[0] == "s" and item.role == "user")
+    return token if fits else f"{token}(as {item.role})"
 
 
 def tokens_of(items: Iterable[Item]) -> tuple[str, ...]:

@@ -112,12 +112,15 @@ class Observer:
         found = (i for i, r in enumerate(records) if r.payload.get("window_id") == window_id)
         return records[next(found, len(records)) :]
 
-    def read(self, thread: Thread) -> View:
-        view = self.site.history(thread.ref)
+    def read(self, thread: Thread, resumed: bool = False) -> View | None:
+        """The live history, if the target can show it."""
+        if "live" not in self.features:
+            return None
+        view, earlier = self.site.history(thread.ref), self.views.pop(thread.ref, None)
         self.see_history(thread, view, "read")
-        if thread.behind:
-            self.views.pop(thread.ref, None)
-        else:
+        if resumed and earlier:
+            self.see(seen.ResumeSeen(thread, earlier, view))
+        if not thread.behind:
             self.views[thread.ref] = view
         return view
 
@@ -125,11 +128,8 @@ class Observer:
         """Compare every view of a loaded thread with the model and with each other."""
         if not self.looking:
             return
-        view, fresh = None, thread.since not in ("turn", "compaction")
-        if "live" in self.features:
-            earlier, view = self.views.get(thread.ref), self.read(thread)
-            if resumed and earlier:
-                self.see(seen.ResumeSeen(thread, earlier, view))
+        fresh = thread.since not in ("turn", "compaction")
+        view = self.read(thread, resumed)
         lineage = self.lineage(thread)
         if not lineage:
             return self.see_listing(thread, stopped=False)

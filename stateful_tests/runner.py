@@ -6,7 +6,7 @@ runner that is given the crash image for its site.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from copy import copy
 
 from rollcheck.model import calls
@@ -221,9 +221,13 @@ class Runner:
         for thread in self.threads:
             if saved and thread.loaded and thread.established:
                 thread.acknowledge()
-        self.stopped(death)
+        for thread in self.threads:
+            thread.stop(death)
+            if death == "power-loss" and not (thread.current and death in self.site.profile.survives):
+                self.observer.accept_log(thread)
 
-    def stopped(self, death: Death | None) -> None:
+    def stopped(self, death: Death) -> None:
+        """The process died in the middle of a call, so its last write may be torn."""
         for thread in self.threads:
             thread.stop(death)
             self.observer.accept_log(thread)
@@ -260,15 +264,14 @@ class Runner:
             self.judge.points[f"{strike.effect} {strike.at.partition('#')[0]}"] += 1
 
     def recover_twice(self, threads: list[Thread]) -> None:
-        for thread in threads:
-            if self.resume(thread) and self.shown_for_good(thread):
-                with self.observer.glancing():
+        # Where calls are cheap, reading every view after each would be most of the cost, and
+        # whatever they did wrong is still there to be seen after the second recovery.
+        with self.observer.glancing() if self.site.profile.repeatable else nullcontext():
+            for thread in threads:
+                if self.resume(thread) and self.shown_for_good(thread):
                     self.converse(thread)
-                    if "live" in self.features:  # The resume below is compared with this view.
-                        self.converse(thread)
-                        self.observer.read(thread)
-                if "live" not in self.features:
                     self.converse(thread)
+                    self.observer.read(thread)
         self.stop(self.site.profile.survives[-1])
         for thread in threads:
             if thread in self.threads:
@@ -297,6 +300,8 @@ class Runner:
 def _resumed(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
     assert thread is not None
     thread.loaded, thread.current = outcome.status == "ok", not outcome.struck
+    if thread.loaded and not runner.observer.looking:
+        runner.observer.read(thread, resumed=True)
 
 
 def _settled(thread: Thread, outcome: Outcome) -> None:

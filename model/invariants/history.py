@@ -75,8 +75,8 @@ def summary_covers_removed(seen: HistorySeen) -> Compare:
 @invariant("content-intact", on=HistorySeen)
 def content_intact(seen: HistorySeen) -> Compare:
     """A message's text stays as it was sent, unless a compaction had to shorten it."""
-    if seen.thread.since == "turn" and seen.source == "read":
-        return None
+    if seen.thread.since == "turn" and "live" in seen.thread.profile.features:
+        return None  # Nothing was read back or rewritten since the last view.
     for item in seen.view.items:
         token = token_of(item)
         sent = seen.texts.get(token) if token else None

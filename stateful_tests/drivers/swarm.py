@@ -82,7 +82,7 @@ class Fuzzer:
         """Check the crash images of a step whenever enough credit has built up."""
         for step in steps:
             due = Sweep in self.menu.kinds and self.images.due(self.run.judge)
-            if due and step.sweepable and self.random.random() < 0.3:
+            if due and step.sweepable and self.random.random() * len(done) < 0.6:
                 step = Sweep(step)
             done.append(step)
             yield step

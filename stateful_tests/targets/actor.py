@@ -8,9 +8,10 @@ from rollcheck.impl.ports import ModelError, Prompt, Reply
 from rollcheck.impl.session import INSTRUCTIONS, Session
 from rollcheck.model.calls import Event, Inner, Request, View
 from rollcheck.model.records import Json, Restored, message
-from rollcheck.model.script import TOKENS_LOW, Move, Script
+from rollcheck.model.script import TOKENS_LOW, Item, Move, Script
 from rollcheck.stateful_tests.targets.rollouts import item_of
 
+SILENCE = Script(0, prompt=None)
 RATE_LIMITS = {"primary": {"used_percent": 12.5, "window_minutes": 300}}
 
 
@@ -21,14 +22,31 @@ def inner(session: Session) -> Inner:
     return Inner(state, session.prefill, session.history_version, session.flags, INSTRUCTIONS)
 
 
+class ItemCache(dict[int, tuple[Json, Item]]):
+    """Model items are never changed, and the same ones are in every view of a history."""
+
+    def items_of(self, history: list[Json]) -> tuple[Item, ...]:
+        if len(self) > 4096:
+            self.clear()
+        known = self.get
+        return tuple([(known(id(item)) or self.add(item))[1] for item in history])
+
+    def add(self, item: Json) -> tuple[Json, Item]:
+        entry = self[id(item)] = item, item_of(item)  # Holding the item keeps its id its own.
+        return entry
+
+
+items_of = ItemCache().items_of
+
+
 class Actor:
     def __init__(self, process: Process) -> None:
         self.process = process
         self.begin()
 
     def begin(self, script: Script | None = None, session: Session | None = None) -> None:
-        self.script, self.session = script or Script(0), session
-        self.moves: Iterator[Move] = iter(script.moves if script else ())
+        self.script, self.session = script or SILENCE, session
+        self.moves: Iterator[Move] = iter(self.script.moves)
         self.output = ""
         self.requests: list[Request] = []
         self.events: list[Event] = []
@@ -83,4 +101,4 @@ class Actor:
 
 def _view(prompt: Prompt) -> View:
     window = int(prompt.window_header.rpartition(":")[2])
-    return View(tuple(map(item_of, prompt.history)), window)
+    return View(items_of(prompt.history), window)

@@ -23,7 +23,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Policy
 from rollcheck.model.script import CONTENTS, DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.actor import Actor, inner
+from rollcheck.stateful_tests.targets.actor import Actor, inner, items_of
 from rollcheck.stateful_tests.targets.base import FEATURES, CrashImage, Site, Target
 
 RIVAL_PASSES = 3  # How often each extra projector catches up during a race.
@@ -239,8 +239,7 @@ class ReferenceSite(Site):
 
     def history(self, thread: str) -> View:
         session = self.store.sessions[thread]
-        items = tuple(map(rollouts.item_of, session.history))
-        return View(items, session.window.number, inner(session))
+        return View(items_of(session.history), session.window.number, inner(session))
 
     def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
         turns, items = self._await(self._pages(thread, size, descending))
