@@ -13,6 +13,7 @@ from typing import Any
 
 from rollcheck.model.calls import Contest, Injection, Strike
 
+POINTS_MAX = 100_000
 Task = Coroutine[Any, Any, None]
 Write = tuple[str, bytes]
 
@@ -65,12 +66,14 @@ class Points:
     async def reach(self, point: str, write: Write | None = None) -> Strike | None:
         """The strike that falls on this point, if any. The caller lands its cut, then `fail`s."""
         if self.contest:
-            while self.burst == 0:
+            if self.burst <= 0:
                 self.burst = next(self.bursts)
                 await asyncio.sleep(0)
             self.burst -= 1
         if self.death:
             raise Struck
+        if len(self.passed) > POINTS_MAX:
+            raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
         self.passed.append(point)
         if self.watch:
             self.watch(write)

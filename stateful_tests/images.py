@@ -2,7 +2,7 @@
 
 One call has about a hundred images, and checking one costs as much as a few steps. Checking them
 all would starve the search for new scenarios, so steps earn the credit that images spend, and
-the kinds of image that have been checked least go first.
+the kinds of image that have been checked least go first. The first of each family is free.
 """
 
 from collections import Counter
@@ -24,6 +24,7 @@ class Novelty:
         self.credit: float = ADVANCE
         self.steps_paid = 0
         self.kinds: Counter[Hashable] = Counter()
+        self.families: set[Hashable] = set()
         # Images already checked. The older half is forgotten in turn, so that memory stays flat.
         self.recent: set[int] = set()
         self.older: set[int] = set()
@@ -40,13 +41,16 @@ class Novelty:
     def select(self, runner: Runner, images: list[CrashImage]) -> Iterator[CrashImage]:
         judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
         self.earn(judge)
-        roll = self.random.random
-        for image in sorted(images, key=lambda each: self.kinds[each.kind, legacy] + roll()):
-            key = hash(image.state)
-            if self.credit >= 1 and key not in self.recent and key not in self.older:
+        roll, kinds = self.random.random, self.kinds
+        if self.credit < 1:
+            images = [image for image in images if image.family not in self.families]
+        for image in sorted(images, key=lambda each: kinds[each.kind, legacy] + roll()):
+            key, first = hash(image.state), image.family not in self.families
+            if (first or self.credit >= 1) and key not in self.recent and key not in self.older:
                 yield image
-                self.credit -= 1
+                self.credit -= not first
                 self.recent.add(key)
-                self.kinds[image.kind, legacy] += 1
+                self.families.add(image.family)
+                kinds[image.kind, legacy] += 1
         if len(self.recent) > REMEMBERED_MAX:
             self.older, self.recent = self.recent, set()

@@ -14,6 +14,7 @@ from rollcheck.stateful_tests.steps.operations import Start, Turn
 from rollcheck.stateful_tests.targets.base import Target
 
 NESTING_MAX = 2
+SEQUELS = ("restart", "fork", "revert")
 # Points that the state of a thread decides, which a rehearsal on a healthy one does not pass.
 OCCASIONAL = ("log.append:repair", "log.append:compacted", "model.summarise", "log.append#2")
 
@@ -34,6 +35,7 @@ class Menu:
         selected = [k for k in STEPS.values() if not k.fault or faults is None or k.name in faults]
         self.kinds = [kind for kind in selected if kind.needs <= self.features]
         self.unsupported = [kind.name for kind in selected if kind.fault and kind not in self.kinds]
+        self.sequels = [kind() for kind in self.kinds if kind.name in SEQUELS]
         self.nesting = NESTING_MAX
         self._offered: dict[type[Step], list[tuple[str, str, Argument]]] = {}
         self._operations: dict[type[Step], tuple[list[type[Step]], list[type[Step]]]] = {}

@@ -223,7 +223,9 @@ class Runner:
                 thread.acknowledge()
         for thread in self.threads:
             thread.stop(death)
-            if death == "power-loss" and not (thread.current and death in self.site.profile.survives):
+            if death == "power-loss" and not (
+                thread.current and death in self.site.profile.survives
+            ):
                 self.observer.accept_log(thread)
 
     def stopped(self, death: Death) -> None:
@@ -269,7 +271,9 @@ class Runner:
         with self.observer.glancing() if self.site.profile.repeatable else nullcontext():
             for thread in threads:
                 if self.resume(thread) and self.shown_for_good(thread):
-                    self.converse(thread)
+                    # If a change of setting is in doubt, ask for the old one back.
+                    cwds = max((state.cwds for state in thread.live), key=len)
+                    self.converse(thread, cwd=cwds[0] if len(cwds) > 1 else None)
                     self.converse(thread)
                     self.observer.read(thread)
         self.stop(self.site.profile.survives[-1])

@@ -59,6 +59,7 @@ class Step:
     fault: ClassVar[bool]  # Whether `--faults` selects it.
     area: ClassVar[tuple[str, ...]]  # The focused state machines that use it.
     arguments: ClassVar[dict[str, Argument]]
+    defaults: ClassVar[list[tuple[str, Any]]]
     weight: ClassVar[int]  # How often the seeded drivers pick it.
 
     def run(self, runner: "Runner") -> bool | None:
@@ -92,8 +93,11 @@ class Step:
 
     def changed(self) -> dict[str, Any]:
         """The arguments that differ from their defaults."""
-        values = ((field, getattr(self, field.name)) for field in attrs.fields(type(self)))
-        return {field.name: value for field, value in values if value != field.default}
+        return {
+            name: value
+            for name, default in self.defaults
+            if (value := getattr(self, name)) != default
+        }
 
     def __str__(self) -> str:
         shown = self.changed()
@@ -128,6 +132,7 @@ def step(
         kind.name, kind.needs, kind.fault = name, frozenset(needs.split()), fault
         kind.area, kind.weight = tuple(area.split()), weight
         kind.arguments = {field.name: field.metadata["argument"] for field in attrs.fields(kind)}
+        kind.defaults = [(field.name, field.default) for field in attrs.fields(kind)]
         STEPS[name] = kind
         return kind
 

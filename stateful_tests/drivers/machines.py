@@ -19,7 +19,7 @@ from rollcheck.stateful_tests.step import Step
 
 T = TypeVar("T")
 AREAS = ("checkpoints", "reconstruction", "projection", "interleaved")
-SETTINGS = settings(deadline=None, stateful_step_count=12, suppress_health_check=list(HealthCheck))
+SETTINGS = settings(deadline=None, stateful_step_count=9, suppress_health_check=list(HealthCheck))
 
 # Told of each finished scenario. With one, a machine goes on past a violation.
 Listener = Callable[[list[Step], Failure | None], None]
@@ -48,8 +48,13 @@ class Drawer:
 
 
 @st.composite
-def steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> Step:
-    return kind.choose(Drawer(draw), menu)
+def rule_steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> list[Step]:
+    """Operations fail in pairs, and what a fault leaves is soon healed: often add a sequel."""
+    drawer = Drawer(draw)
+    steps = [kind.choose(drawer, menu)]
+    if sequel := drawer.pick("sequel", (None, None, None, *menu.sequels)):
+        steps.append(sequel)
+    return steps
 
 
 @st.composite
@@ -113,8 +118,9 @@ def machine(
     select: Select = every_image,
 ) -> type[Machine]:
     def method(name: str) -> Callable[..., None]:
-        def run(self: Machine, step: Step) -> None:
-            self.perform(step)
+        def run(self: Machine, steps: list[Step]) -> None:
+            for step in steps:
+                self.perform(step)
 
         run.__name__ = name
         return run
@@ -128,13 +134,9 @@ def machine(
     for kind in menu.kinds:
         if area == "interleaved" or area in kind.area:
             name = kind.name.replace("-", "_")
-            members[name] = rule(step=steps(kind, menu))(method(name))
+            members[name] = rule(steps=rule_steps(kind, menu))(method(name))
 
-    def begin(self: Machine, steps: list[Step]) -> None:
-        for step in steps:
-            self.perform(step)
-
-    members["begin"] = initialize(steps=openings(menu, area != "projection"))(begin)
+    members["begin"] = initialize(steps=openings(menu, area != "projection"))(method("begin"))
     built = type(f"{area.title()}Machine", (Machine,), members)
     built.TestCase.settings = SETTINGS  # type: ignore[attr-defined]
     return built

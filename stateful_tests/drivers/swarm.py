@@ -1,12 +1,14 @@
 """`fuzz`: seeded scenarios, each from a few kinds of step, and variations on those that did
 something new.
 
+Choosing a step costs far less than running it, so each is the least tried of several candidates.
 A *behaviour* is a step in its setting: what came before it, the state of the thread, and where
 its fault struck. Nothing is read from the target's code, so the search works on any target.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from random import Random
 from zlib import crc32
 
@@ -25,8 +27,8 @@ from rollcheck.stateful_tests.steps.strikes import Sweep
 STEPS_MAX = 24
 SAVE_SECONDS = 10
 # The first steps of a campaign find most bugs of logic. Crash images then get most of the time.
-IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.15, 6.0
-OPENING_STEPS = 3000
+IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
+OPENING_STEPS = 4000
 
 
 class Fuzzer:
@@ -36,9 +38,14 @@ class Fuzzer:
         self.random = Random(f"{run.options.seed}/{lane}")
         self.images = Novelty(self.random.getrandbits(32), IMAGES_PER_STEP_AT_FIRST)
         self.kinds = [kind for kind in self.menu.kinds if kind is not Sweep]
-        self.opening = min(OPENING_STEPS, run.target.steps_budget // 4)
+        self.weights = [kind.weight for kind in self.kinds]
+        fast = run.target.profile.repeatable
+        self.candidates = 4 if fast else 12
+        self.opening = OPENING_STEPS if fast else 0
+        self.tried: Counter[Hashable] = Counter()
+        # Of the scenario under way:
         self.behaviours: set[int] = set()
-        self.previous = ""
+        self.previous = self.setting = ""
         run.result.skipped += self.corpus.unreadable
 
     def go(self, save: Callable[[], None] = lambda: None) -> None:
@@ -48,55 +55,73 @@ class Fuzzer:
         while not run.over:
             self.try_one()
             elapsed = time.monotonic() - run.started
-            if not result.progress or elapsed > 1.1 * result.progress[-1][0] + 0.1:
+            if run.over or not result.progress or elapsed > 1.1 * result.progress[-1][0] + 0.1:
                 result.progress.append((round(elapsed, 2), len(self.corpus.behaviours)))
             if len(result.violations) > found or time.monotonic() > saved_at + SAVE_SECONDS:
                 saved_at, found = time.monotonic(), len(result.violations)
                 save()
-        result.progress.append(
-            (round(time.monotonic() - run.started, 2), len(self.corpus.behaviours))
-        )
 
     def try_one(self) -> None:
-        run, random = self.run, self.random
-        if run.result.steps >= self.opening:
+        run, chooser = self.run, Swarm(self.random)
+        if run.result.steps >= self.opening and run.target.profile.repeatable:
             self.images.images_per_step = IMAGES_PER_STEP
-        chooser = Swarm(random)
-        vary = self.corpus.entries and random.random() < 0.5
-        steps = self.variation(chooser) if vary else self.fresh(chooser)
-        if not steps or self.menu.missing(steps) or not self.menu.allows(steps):
-            steps = self.fresh(chooser)
-        self.behaviours, self.previous = set(), ""
+        elif not run.target.profile.repeatable:
+            self.images.images_per_step = 1.0
+        # Variations pay once fresh scenarios stop being new by themselves.
+        share = min(len(self.corpus.entries) / 1000, 0.5)
+        varied = self.variation(chooser) if self.random.random() < share else []
+        usable = varied and not self.menu.missing(varied) and self.menu.allows(varied)
+        self.behaviours, self.previous, self.setting = set(), "", ""
         done: list[Step] = []
-        failure = execute(
-            run.target, self.swept(steps, done), run.judge, self.images.select, self.watch
-        )
+        steps = self.swept(iter(varied) if usable else self.fresh(chooser), done)
+        failure = execute(run.target, steps, run.judge, self.images.select, self.watch)
         run.note(done, failure)
         if failure is None:
             try:
-                self.corpus.offer(steps, self.behaviours)
+                self.corpus.offer(done, self.behaviours)
             except OSError as error:
                 run.findings.report_error(f"cannot add to the corpus: {error.strerror}")
 
-    def swept(self, steps: list[Step], done: list[Step]) -> Iterator[Step]:
-        """Check the crash images of a step whenever enough credit has built up."""
+    def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
+        """Record the crash images of a new sort of call, or of an early one if there is credit."""
         for step in steps:
-            due = Sweep in self.menu.kinds and self.images.due(self.run.judge)
-            if due and step.sweepable and self.random.random() * len(done) < 0.6:
-                step = Sweep(step)
             done.append(step)
+            if Sweep in self.menu.kinds and step.sweepable:
+                sort = "sweep", *(nested.name for nested in step.chain())
+                seldom = self.random.random() * (1 + self.tried[sort]) ** 0.7 < 0.6
+                early = self.random.random() * len(done) < 0.6
+                if (seldom and self.opening) or (early and self.images.due(self.run.judge)):
+                    self.tried[sort] += 1
+                    step = Sweep(step)
             yield step
 
-    def fresh(self, chooser: Swarm) -> list[Step]:
-        random = self.random
-        kinds = [
-            Turn,
-            *random.choices(self.kinds, [k.weight for k in self.kinds], k=random.randint(2, 6)),
-        ]
-        body = [
-            random.choice(kinds).choose(chooser, self.menu) for _ in range(random.randint(3, 10))
-        ]
-        return [*self.menu.opening(chooser), *body]
+    def fresh(self, chooser: Swarm) -> Iterator[Step]:
+        """Each step is chosen after the one before it has run."""
+        random, tried = self.random, self.tried
+        kinds: list[type[Step]] = [Turn, *random.choices(self.kinds, self.weights, k=random.randint(3, 8))]
+        yield from self.menu.opening(chooser)
+        for _ in range(random.randint(4, 12)):
+            steps = [
+                kind.choose(chooser, self.menu) for kind in random.choices(kinds, k=self.candidates)
+            ]
+            step, aspects = max(
+                ((step, self.aspects(step)) for step in steps),
+                key=lambda each: max(1 / (1 + tried[aspect]) for aspect in each[1]),
+            )
+            tried.update(aspects)
+            yield step
+
+    def aspects(self, step: Step) -> list[Hashable]:
+        """What about a step may be new: its pairing with its setting, and its own arguments."""
+        chain = list(step.chain())
+        found: list[Hashable] = [(self.setting, step.name), tuple(each.name for each in chain[:2])]
+        for each in chain:
+            for name, value in each.changed().items():
+                if name != "during":
+                    found.append(
+                        (each.name, name, value.partition("#")[0] if name == "at" else value)
+                    )
+        return found
 
     def variation(self, chooser: Swarm) -> list[Step]:
         random, entries = self.random, self.corpus.entries
@@ -118,22 +143,32 @@ class Fuzzer:
 
     def varied(self, step: Step, chooser: Swarm) -> Step:
         """The same step with about half of its arguments chosen again."""
+        if not self.menu.allows([step]):
+            return step
         other = type(step).choose(chooser, self.menu)
         names = [name for name in step.arguments if self.random.random() < 0.5]
         return attrs.evolve(step, **{name: getattr(other, name) for name in names})
 
     def watch(self, runner: Runner, step: Step) -> None:
         chain = [nested for nested in step.chain() if not isinstance(nested, Sweep)]
-        thread = runner.pick(0)
-        setting = thread and (thread.legacy, bool(thread.behind), thread.damaged)
-        window = bool(thread and thread.live[0].window)
-        struck = [point for point in runner.points if point[-1] == "!"][:2]
-        names = [nested.name for nested in chain]
+        names, thread = [nested.name for nested in chain], runner.pick(0)
+        struck = [point for point in runner.points if point[-1] == "!"]
         seen = [
-            f"{self.previous} {names[0]} {setting} {window} {runner.site.profile.ordinals}",
+            f"{self.previous} {names[0]} {self.setting}",
             f"{names} {struck[-1:]} {getattr(chain[0], 'cut', '')}"
             if len(names) < 3
             else f"{names}",
         ]
-        self.previous = names[0]
         self.behaviours.update(crc32(text.encode()) for text in seen)
+        self.previous = names[0]
+        if thread is not None:
+            unsaved = bool(thread.behind) and thread.established
+            state = (
+                "unsaved"
+                if unsaved
+                else thread.since
+                if not thread.loaded
+                else thread.live[0].window > 0
+            )
+            mode = "legacy" if thread.legacy else runner.site.profile.ordinals
+            self.setting = f"{state} {'' if unsaved else mode}"

@@ -61,7 +61,7 @@ class Duplicate(Step):
     thread: int = thread_choice()
     event: str = choice("task_complete", "item_completed", "turn_aborted")
     back: int = choice(0, 1, rare=(2, 3, 5))
-    repeated: bool = choice(False, False, rare=(True,))  # Under its old ordinal.
+    repeated: bool = choice(False, True)  # Under its old ordinal.
 
     def run(self, runner: Runner) -> bool:
         def edit(data: bytes) -> bytes | None:
@@ -83,13 +83,16 @@ class JunkLine(Step):
 
 @step("ordinal-gap", needs="rollout", fault=True, area="projection")
 class OrdinalGap(Step):
-    """Append a record that skips ordinals."""
+    """Append a record that skips ordinals, after bad lines that may explain some of them."""
 
     thread: int = thread_choice()
-    gap: int = choice(1, rare=(2,))
+    gap: int = choice(1, 2, rare=(3,))
+    bad_lines: int = choice(0, 1, rare=(2,))
 
     def run(self, runner: Runner) -> bool:
         def edit(data: bytes) -> bytes:
+            for _ in range(self.bad_lines):
+                data = damage.with_junk(data, "garbage")
             return damage.appended(data, *damage.METADATA, gap=self.gap)
 
         return edit_log(runner, self.thread, edit, damaging=True)

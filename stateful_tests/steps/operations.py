@@ -168,17 +168,17 @@ class Inspect(Step):
 
 @step("page", needs="listing paging", area="projection")
 class Page(Step):
-    """Read a thread's listing in small pages."""
+    """Read a thread's listing in small pages, forwards and backwards."""
 
     thread: int = thread_choice()
     size: int = choice(1, rare=(2, 3))
-    descending: bool = choice(False, rare=(True,))
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
         if thread.listed:
             whole = runner.site.listing(thread.ref)
-            paged = runner.site.listing(thread.ref, self.size, self.descending)
-            runner.observer.see(ListingSeen(thread, paged, False, "pages", whole))
+            for descending in (False, True):
+                paged = runner.site.listing(thread.ref, self.size, descending)
+                runner.observer.see(ListingSeen(thread, paged, False, "pages", whole))
             runner.verdict()
         return thread.listed

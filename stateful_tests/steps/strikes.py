@@ -121,7 +121,7 @@ class ShortWrite(Step):
     during: Step | None = operation()
     at: str = point("log.append")
     cut: str = choice("half", "before-newline", rare=("in-character", "whole"))
-    lasting: bool = choice(False, rare=(True,))
+    lasting: bool = choice(False, True)
 
     def run(self, runner: Runner) -> bool:
         return inject(runner, Strike("error", self.at, self.cut, lasting=self.lasting), self.during)

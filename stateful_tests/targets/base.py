@@ -72,6 +72,7 @@ class CrashImage(NamedTuple):
     state: Hashable  # Equal for equal log bytes and database rows.
     kind: Hashable  # Equal for images that are likely to recover in the same way.
     open: Callable[[], "Site"]
+    family: Hashable = None  # Coarser than `kind`: a few dozen in all.
 
 
 class Site(ABC):

@@ -3,30 +3,28 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from attrs import evolve
 
-from rollcheck.faults.points import Points, Struck, Task, Write, numbered, run_tasks
-from rollcheck.faults.process import Process, decode, positions
+from rollcheck.faults.points import Points, Struck, Task, Write, run_tasks
+from rollcheck.faults.process import Process, decode
 from rollcheck.faults.storage import FileStorage, Image, MemoryStorage, Storage, empty_image
-from rollcheck.faults.tears import torn
 from rollcheck.impl import wire
 from rollcheck.impl.logs import rollout_id
 from rollcheck.impl.paging import Table
 from rollcheck.impl.ports import Ports, Refused, StoreError
 from rollcheck.impl.store import Store
 from rollcheck.model import calls
-from rollcheck.model.calls import Call, Death, Injection, ListedTurn, LogFile, Outcome, Strike, View
+from rollcheck.model.calls import Call, Death, Injection, ListedTurn, LogFile, Outcome, View
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Policy
 from rollcheck.model.script import CONTENTS, DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
 from rollcheck.stateful_tests.targets.actor import Actor, inner, items_of
 from rollcheck.stateful_tests.targets.base import FEATURES, CrashImage, Site, Target
+from rollcheck.stateful_tests.targets.camera import Camera
 
-RIVAL_PASSES = 3  # How often each extra projector catches up during a race.
 BLOCK = 4096  # Small, so that short logs are read and projected in several parts too.
 PAGES_MAX = 1000
 
@@ -82,7 +80,7 @@ class ReferenceSite(Site):
     def __init__(self, target: ReferenceTarget, profile: calls.Profile, storage: Storage) -> None:
         self.target, self.profile, self.storage = target, profile, storage
         self.running = False
-        self.outcome = Outcome("ok")
+        self.outcome: Outcome | None = None  # Of the call under way.
 
     def boot(self) -> None:
         self.process = process = Process(self.storage)
@@ -107,14 +105,15 @@ class ReferenceSite(Site):
         commits: list[calls.Commit] = []
         process.commits = commits if points.armed else None
         actor.begin()
+        self.outcome = None
         tasks = [self._answer(call)]
         if points.contest and not isinstance(call, calls.Start):
             tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
         self.target.run(tasks)
         process.points, process.commits = Points(), None
-        outcome = self.outcome
+        outcome = Outcome("died", struck=True) if points.death else self.outcome
+        assert outcome is not None
         if points.death:
-            outcome = Outcome("died", struck=True)
             power = points.death.effect == "power-loss"
             self.stop("power-loss" if power else "kill", points.death.unsynced)
         elif outcome.status == "died":
@@ -165,52 +164,25 @@ class ReferenceSite(Site):
         return Outcome("ok")
 
     async def _rival_projector(self, thread: str) -> None:
+        """Catches up over and over while the call runs, and once more after it."""
         with suppress(Struck, StoreError, OSError, asyncio.CancelledError):
             logs = self.store.logs
             name = (await logs.threads()).get(thread)
             span = (await logs.lineage(name))[-1] if name else None
-            for _ in range(RIVAL_PASSES if span and span.paginated else 0):
-                assert span is not None
+            answered = False
+            while span and span.paginated and not answered:
+                answered = self.outcome is not None
                 await self.store.projector(span).catch_up()
 
     def sweep(
         self, call: Call, injections: Sequence[Injection]
     ) -> tuple[Outcome, list[CrashImage]]:
-        found: dict[object, CrashImage] = {}
-
-        def offer(image: Image, stored: object, lag: bool, strike: Strike) -> None:
-            state = (*image.files.values(), stored)
-            if state not in found:
-                kind = (
-                    strike.effect,
-                    strike.at.partition("#")[0],
-                    strike.cut,
-                    strike.unsynced,
-                    lag,
-                )
-                opener = partial(self._open, image)
-                found[state] = CrashImage(strike, len(self.actor.requests), state, kind, opener)
+        camera = Camera(self.storage, self._open)
 
         def watch(write: Write | None) -> None:
-            passed = self.process.points.passed
-            if write is None and len(passed) > 1 and not passed[-2].startswith(_CHANGING):
-                return
-            at, image = numbered(passed), self.storage.image()
-            stored = positions(self.storage.connection)
-            ends = {position.offset for position in stored.values()}
-            lag = write is not None and len(image.files.get(write[0], b"")) not in ends
-            rows = (*stored.values(), self.storage.connection.execute(_COUNT_ROWS).fetchone())
-            offer(image, rows, lag, Strike("kill", at))
-            if any(len(data) != image.synced.get(name) for name, data in image.files.items()):
-                for unsynced in ("lost", "zeroed"):
-                    strike = Strike("power-loss", at, unsynced=unsynced)
-                    offer(image.powered_off(unsynced), rows, lag, strike)
-            if write:
-                for cut in ("half", "in-character", "before-newline", "whole"):
-                    part = torn(write[1], cut)
-                    offer(image.appended(write[0], part), rows, lag, Strike("kill", at, cut))
+            camera.at(self.process.points.passed, write, len(self.actor.requests))
 
-        return self.call(call, injections, watch), list(found.values())
+        return self.call(call, injections, watch), list(camera.images.values())
 
     def _open(self, image: Image) -> Site:
         return ReferenceSite(self.target, self.profile, self.target.storage(image))
@@ -300,7 +272,3 @@ class ReferenceSite(Site):
 
     def rival(self) -> Site:
         return ReferenceSite(self.target, self.profile, self.storage)
-
-
-_CHANGING = ("log.append", "log.sync", "log.rename", "db.commit")
-_COUNT_ROWS = "SELECT (SELECT count(*) FROM thread_turns), (SELECT count(*) FROM thread_items)"
