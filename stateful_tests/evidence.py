@@ -2,7 +2,7 @@
 
 from rollcheck.faults.process import decode
 from rollcheck.model import calls
-from rollcheck.model.calls import ListedTurn
+from rollcheck.model.calls import ListedTurn, Rows
 from rollcheck.model.conversation import Thread, Tokens
 from rollcheck.model.observations import Called
 from rollcheck.model.records import BAD
@@ -13,9 +13,11 @@ LOG_LINES_MAX = 200
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, site: Site | None = None) -> None:
+        self.site = site
         self.timeline: list[Moment] = []
         self.histories: dict[str, dict[str, list[str]]] = {}
+        self.offsets: dict[str, int] = {}
         self.restarted: set[str] = set()
         self.thread: str | None = None  # The one last seen.
 
@@ -39,7 +41,7 @@ class Recorder:
                     views["live"] = views.pop("resumed")
                 self.restarted.add(self.thread)
 
-    def history(self, thread: Thread, tokens: Tokens) -> None:
+    def history(self, thread: Thread, tokens: Tokens, source: str = "read") -> None:
         self._keep(thread, "resumed" if thread.ref in self.restarted else "live", list(tokens))
 
     def listing(self, thread: Thread, listing: list[ListedTurn]) -> None:
@@ -49,7 +51,12 @@ class Recorder:
         self.thread = thread.ref
         self.histories.setdefault(thread.ref, {})[view] = tokens
 
-    def evidence(self, site: Site) -> Evidence:
+    def rows(self, name: str, rows: Rows) -> None:
+        self.offsets[name] = rows.position.offset if rows.position else 0
+
+    def evidence(self, site: Site | None = None) -> Evidence:
+        site = site or self.site
+        assert site is not None
         logs = site.logs(self.thread) if self.thread and "rollout" in site.profile.features else []
         return Evidence(
             self.timeline,
