@@ -9,8 +9,10 @@ from rollcheck.model.records import SUMMARY_OPENING, Json, message
 
 Piece = Callable[[str], list[tuple[str, Json]]]  # From a turn id to records.
 WINDOW_ID = "00000000-0000-7000-9000-000000000001"
-LETTER = {"author": "/root/a", "recipient": "/root", "content": "report", "trigger_turn": True}
+ADDRESSES = {"author": "/root/a", "recipient": "/root", "other_recipients": []}
+LETTER = {**ADDRESSES, "content": "report", "trigger_turn": True}
 SUMMARY = message("user", f"{SUMMARY_OPENING}\nnotes")
+ENCRYPTED = {"type": "compaction", "encrypted_content": "b3BhcXVl"}
 
 
 def _items(*items: Json) -> Piece:
@@ -29,7 +31,8 @@ def _completed(*items: tuple[str, str, str | None]) -> Piece:
     def piece(turn: str) -> list[tuple[str, Json]]:
         content = [{"type": "Text", "text": "x"}]
         shown = ({"type": k, "id": id, "phase": p, "content": content} for k, id, p in items)
-        return [("item_completed", {"turn_id": turn, "item": item}) for item in shown]
+        ids = {"thread_id": WINDOW_ID, "turn_id": turn}
+        return [("item_completed", {**ids, "item": item}) for item in shown]
 
     return piece
 
@@ -42,7 +45,9 @@ PIECES: dict[str, Piece] = {
     "notices": _items(
         message("developer", "<model_switch>m"), message("user", " <SKILL>s</skill>\n")
     ),
-    "ignored-items": _items(message("system", "s"), {"type": "ghost"}, {"type": "reasoning"}),
+    "ignored-items": _items(
+        message("system", "s"), {"type": "ghost"}, {"type": "reasoning", "summary": []}
+    ),
     "agent-letter": _one("inter_agent_communication", LETTER),
     "agent-item": _items({"type": "agent_message", "content": []}),
     "agent-envelope": _items(message("assistant", orjson.dumps(LETTER).decode())),
@@ -51,6 +56,9 @@ PIECES: dict[str, Piece] = {
     "unnumbered-checkpoint": _one("compacted", {"message": "", "replacement_history": [SUMMARY]}),
     "numbered-checkpoint": _one(
         "compacted", {"message": "", "replacement_history": [], "window_id": 7}
+    ),
+    "encrypted-checkpoint": _one(
+        "compacted", {"message": "", "replacement_history": [ENCRYPTED], "window_number": 1}
     ),
     "odd-window-ids": _one(
         "compacted",

@@ -23,6 +23,15 @@ INSTRUCTIONS = "Be brief."
 CONTEXT_WINDOW = 1_000_000
 COMPACT_AT = 500_000
 SUMMARY_PREFIX = f"{records.SUMMARY_OPENING} this task and left these notes:"
+# Codex rejects a settings record that lacks any of these.
+SETTINGS = {
+    "model": "m",
+    "model_provider_id": "mock",
+    "approval_policy": "never",
+    "approvals_reviewer": "user",
+    "permission_profile": {"type": "disabled"},
+    "collaboration_mode": {"mode": "default", "settings": {"model": "m"}},
+}
 
 
 Status = Literal["completed", "failed", "interrupted"]
@@ -84,7 +93,8 @@ class Session:
     async def turn(self, text: str, cwd: str | None) -> TurnResult:
         if cwd is not None:
             self.cwd = cwd
-            self.writer.enqueue("thread_settings_applied", {"thread_settings": {"cwd": cwd}})
+            settings = {"thread_settings": {"cwd": cwd, **SETTINGS}}
+            self.writer.enqueue("thread_settings_applied", settings)
         return await self.run_task(self.converse(text))
 
     async def compact(self) -> TurnResult:

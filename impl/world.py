@@ -4,7 +4,8 @@ from rollcheck.model.records import Json, message
 
 
 def world_of(cwd: str) -> Json:
-    return {"environments": {"local": {"cwd": cwd, "shell": "sh"}}, "roots": {cwd: "read"}}
+    local = {"cwd": cwd, "status": "available", "shell": "sh"}
+    return {"environments": {"environments": {"local": local}}, "roots": {cwd: "read"}}
 
 
 def context_message(cwd: str) -> Json:
