@@ -5,7 +5,7 @@ from functools import partial
 
 from rollcheck.impl.logs import Logs, Span, rollout_id
 from rollcheck.impl.ports import Database
-from rollcheck.impl.reducer import Change, Cursor, ItemChange, Stopped, TurnChange, reduce
+from rollcheck.impl.reducer import Change, Cursor, ItemChange, Stopped, TurnChange, reduce, snapshot
 from rollcheck.model.records import Policy, Position
 
 SCHEMA = """
@@ -71,10 +71,11 @@ class Projector:
     set_final_agent = f"UPDATE thread_turns SET final_agent_item_id = ?3 {_RUNNING}"
     cursor = Cursor
     reduce = staticmethod(reduce)
+    show = staticmethod(snapshot)
 
     def __init__(self, database: Database, logs: Logs, span: Span, policy: Policy) -> None:
         self.database, self.logs, self.policy = database, logs, policy
-        self.name, self.key = span.name, rollout_id(span.name) or span.header["id"]
+        self.name, self.key = span.name, rollout_id(span.name)
         self.origin = Position(0, span.first_ordinal)
         self.first_own: int = span.header.get("subagent_history_start_ordinal") or 0
 
@@ -110,7 +111,7 @@ class Projector:
         for line in lines:
             record, start = self.logs.decode(line), cursor.offset_read
             if cursor.admit(record, len(line) + 1) and cursor.ordinal > self.first_own:
-                change = self.reduce(record, cursor.ordinal - 1, start, cursor.offset)
+                change = self.reduce(record, cursor.ordinal - 1, start, cursor.offset, self.show)
                 if change:
                     found.append(change)
         return found

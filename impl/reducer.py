@@ -1,7 +1,7 @@
 """The pure part of projection: which lines count, and what each one changes."""
 
-import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import orjson
 
@@ -112,11 +112,13 @@ def created_at_ms(record: Record) -> int | None:
     return started
 
 
-def reduce(record: Record, ordinal: int, start: int, end: int) -> Change | None:
+def reduce(
+    record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json]
+) -> Change | None:
     """The change that an admitted line makes to the rows, if any."""
     kind, event = record.kind, record.payload
     if kind == "item_completed":
-        item, created = snapshot(event["item"]), created_at_ms(record)
+        item, created = show(event["item"]), created_at_ms(record)
         assert created is not None
         text = orjson.dumps(item).decode()
         return ItemChange(
@@ -132,26 +134,14 @@ def reduce(record: Record, ordinal: int, start: int, end: int) -> Change | None:
         status, error = "interrupted", None
     else:
         return None
-    error_json = None if error is None else orjson.dumps(camel_keys(error)).decode()
+    error_json = None if error is None else orjson.dumps(error).decode()
     times = event.get("started_at"), event.get("completed_at"), event.get("duration_ms")
     return TurnChange(event["turn_id"], ordinal, start, ordinal, end, status, error_json, *times)
 
 
 def snapshot(item: Json) -> Json:
-    """An item as clients see it."""
-    shown = camel_keys(item)
-    shown["type"] = item["type"][:1].lower() + item["type"][1:]
+    """An item as clients see it: its type in camel case, and an answer's parts joined."""
+    shown = {"type": item["type"][:1].lower() + item["type"][1:], "id": item["id"]}
     if item["type"] == "AgentMessage":
-        shown.pop("content", None)
-        shown["text"], shown["phase"] = "".join(texts(item)), item.get("phase")
-    elif isinstance(item.get("duration"), dict):
-        duration = shown.pop("duration")
-        shown["durationMs"] = duration["secs"] * 1000 + duration["nanos"] // 1_000_000
-    return shown
-
-
-def camel_keys(fields: Json) -> dict[str, Any]:
-    return {
-        re.sub(r"_(.)", lambda match: match[1].upper(), key) if "_" in key else key: value
-        for key, value in fields.items()
-    }
+        return shown | {"text": "".join(texts(item)), "phase": item.get("phase")}
+    return item | shown

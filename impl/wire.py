@@ -6,38 +6,54 @@ from typing import Any
 
 import orjson
 
-from rollcheck.model.records import BAD, BLANK, Json, Record, is_contextual, texts
+from rollcheck.model import records
+from rollcheck.model.records import BAD, BLANK, COUNT, NUMBER, Json, Record, is_contextual, texts
 
-Fields = dict[str, type]
+Shape = tuple[tuple[str, bool, Any], ...]
 
-# The fields that a payload must have. A type that is not named here makes a bad line.
-RECORDS: dict[str, Fields] = {
-    "session_meta": {"id": str},
-    "response_item": {"type": str},
-    "compacted": {"message": str},
-    "world_state": {"full": bool, "state": object},
-    "turn_context": {"cwd": str, "model": str},
-    "inter_agent_communication": {"author": str, "recipient": str, "content": str},
-    "inter_agent_communication_metadata": {},
-    "token_usage_record": {},
+
+class Malformed(Exception):
+    """Why a JSON value is no record."""
+
+
+def shape(**fields: Any) -> Shape:
+    """Each field is a type, a range or a shape. A name that ends in `_` may be absent or null."""
+    return tuple((name.rstrip("_"), name.endswith("_"), kind) for name, kind in fields.items())
+
+
+TIMES = {"started_at_": NUMBER, "completed_at_": NUMBER, "duration_ms_": NUMBER}
+
+# The fields that readers rely on. A type that is not named here makes a bad line.
+RECORDS: dict[str, Shape] = dict.fromkeys(records.INERT_RECORDS.split(), ()) | {
+    "session_meta": shape(
+        id=str,
+        history_base_=shape(thread_id=str, end_ordinal_exclusive=COUNT, end_byte_offset=COUNT),
+        subagent_history_start_ordinal_=COUNT,
+        context_window_=dict,
+    ),
+    "response_item": shape(type=str),
+    "compacted": shape(
+        message=str,
+        replacement_history_=list,
+        replacement_history_metadata_=list,
+        window_number_=int,
+    ),
+    "world_state": shape(full=bool),
+    "turn_context": shape(turn_id_=str, cwd=str, model=str),
+    "inter_agent_communication": shape(author=str, recipient=str, content=str),
 }
-EVENTS: dict[str, Fields] = {
-    "task_started": {"turn_id": str},
-    "task_complete": {"turn_id": str},
-    "turn_aborted": {},
-    "item_completed": {"turn_id": str, "item": dict},
-    "user_message": {"message": str},
-    "thread_rolled_back": {"num_turns": int},
-    **{
-        name: {}
-        for name in (
-            *("token_count", "thread_settings_applied", "agent_message", "context_compacted"),
-            *("agent_reasoning", "agent_reasoning_raw_content", "thread_goal_updated"),
-            *("entered_review_mode", "exited_review_mode", "patch_apply_end", "web_search_end"),
-            *("mcp_tool_call_end", "image_generation_end", "sub_agent_activity"),
-        )
-    },
+EVENTS: dict[str, Shape] = dict.fromkeys(records.INERT_EVENTS.split(), ()) | {
+    "task_started": shape(turn_id=str, started_at_=NUMBER),
+    "task_complete": shape(turn_id=str, error_=shape(message=str), **TIMES),
+    "turn_aborted": shape(turn_id_=str, reason=str, **TIMES),
+    "item_completed": shape(
+        turn_id=str, item=shape(id=str, type=str, phase_=str), started_at_ms_=NUMBER
+    ),
+    "user_message": shape(message=str),
+    "thread_rolled_back": shape(num_turns=COUNT),
+    "token_count": shape(info_=dict),
 }
+LETTER = "inter_agent_communication"
 SPELLINGS = {"turn_started": "task_started", "turn_complete": "task_complete"}
 
 
@@ -66,55 +82,63 @@ def decode(line: bytes) -> Record:
     if type(raw) is not dict:
         return Record(BAD, None, {})
     ordinal = raw.get("ordinal")
-    if type(ordinal) is not int:
+    if type(ordinal) is not int or ordinal not in COUNT:
         ordinal = None
     try:
-        kind, payload = _checked(raw["type"], raw["payload"])
-    except (KeyError, TypeError, AttributeError):
+        kind, payload = checked(raw)
+    except Malformed:
         return Record(BAD, ordinal, {})
     try:
-        time = datetime.fromisoformat(raw.get("timestamp", ""))
-    except (ValueError, TypeError):
+        time = datetime.fromisoformat(raw["timestamp"])
+    except ValueError:
         time = None
-    if kind == "response_item":
-        return Record(kind, ordinal, payload, time, is_boundary(payload))
-    return Record(kind, ordinal, payload, time, kind == "inter_agent_communication")
+    boundary = is_boundary(payload) if kind == "response_item" else kind == LETTER
+    return Record(kind, ordinal, payload, time if time and time.tzinfo else None, boundary)
 
 
-def _checked(kind: str, payload: Json) -> tuple[str, Json]:
+def checked(raw: Json) -> tuple[str, Json]:
+    """The kind and payload of a line."""
+    kind, payload, shapes = raw.get("type"), raw.get("payload"), RECORDS
+    if type(payload) is not dict or type(raw.get("timestamp")) is not str:
+        raise Malformed("it lacks a payload or a timestamp")
     if kind == "event_msg":
-        kind = SPELLINGS.get(payload["type"]) or payload["type"]
-        fields = EVENTS[kind]
-    else:
-        fields = RECORDS[kind]
-    for name, expected in fields.items():
-        _require(payload[name], expected)
-    if kind == "item_completed":
-        _require(payload["item"]["id"], str)
-        _require(payload["item"]["type"], str)
-    elif kind == "task_complete" and payload.get("error") is not None:
-        _require(payload["error"]["message"], str)
-    elif kind == "compacted":
-        _check_checkpoint(payload)
+        kind, shapes = payload.get("type"), EVENTS
+    if type(kind) is not str:
+        raise Malformed("it lacks a type")
+    kind = SPELLINGS.get(kind, kind)
+    if kind not in shapes:
+        raise Malformed("its type is unknown")
+    require(payload, shapes[kind])
+    if kind == "compacted":
+        check_checkpoint(payload)
+    elif kind == "world_state" and "state" not in payload:
+        raise Malformed("it lacks a state")
     return kind, payload
 
 
-def _check_checkpoint(payload: Json) -> None:
+def require(fields: Json, expected: Shape) -> None:
+    for name, optional, kind in expected:
+        value = fields.get(name)
+        if type(value) is kind or (value is None and optional):
+            continue
+        if type(value) is dict and type(kind) is tuple:
+            require(value, kind)
+        elif not (type(value) is int and type(kind) is range and value in kind):
+            raise Malformed(f"its field {name} is missing or invalid")
+
+
+def check_checkpoint(payload: Json) -> None:
     items = payload.get("replacement_history") or []
     for item in items:
-        _require(item["type"], str)
+        if type(item) is not dict or type(item.get("type")) is not str:
+            raise Malformed("its history holds something that is no item")
     metadata = payload.get("replacement_history_metadata")
     if metadata is not None and len(metadata) != len(items):
-        raise TypeError
+        raise Malformed("its history and the metadata differ in length")
     if type(payload.get("window_id")) is int:  # The old spelling of the number.
         number = payload.pop("window_id")
         if payload.get("window_number") is None:
             payload["window_number"] = number
-
-
-def _require(value: Any, expected: type) -> None:
-    if not isinstance(value, expected):
-        raise TypeError
 
 
 def is_boundary(item: Json) -> bool:

@@ -19,6 +19,7 @@ USER_BUDGET = 20_000  # Tokens of user messages that a compaction keeps.
 SUMMARY_OPENING = "Another language model started"
 NO_SUMMARY = "(no summary available)"
 WINDOW_NUMBER_MAX = 2**64 - 1
+NUMBER, COUNT = range(-(2**63), 2**63), range(2**63 - 1)  # What SQLite can hold, and count past.
 
 # Both lists grow by Codex release. Append to them to read a log with other markers.
 USER_MARKERS = [
@@ -36,7 +37,33 @@ ITEM_KINDS = {
     *("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output"),
     *("local_shell_call", "tool_search_call", "tool_search_output"),
     *("compaction", "compaction_summary", "context_compaction"),
+    *("additional_tools", "configuration_update"),
 }
+# The other types that Codex 0.177.4 accepts. They take an ordinal, and change no history or row.
+INERT_RECORDS = """
+    dynamic_tools_updated inter_agent_communication_metadata realtime_item retained_context
+    security_risk_score token_usage_record
+"""
+INERT_EVENTS = """
+    agent_message agent_message_content_delta agent_reasoning agent_reasoning_raw_content
+    agent_reasoning_section_break apply_patch_approval_request auth_recovery_completed
+    auth_recovery_started collab_agent_interaction_begin collab_agent_interaction_end
+    collab_agent_spawn_begin collab_agent_spawn_end collab_close_begin collab_close_end
+    collab_resume_begin collab_resume_end collab_waiting_begin collab_waiting_end context_compacted
+    deprecation_notice dynamic_tool_call_request dynamic_tool_call_response elicitation_abandoned
+    elicitation_request entered_review_mode environment_connected environment_disconnected error
+    exec_approval_request exec_command_begin exec_command_end exec_command_output_delta
+    exited_review_mode guardian_assessment guardian_warning hook_completed hook_started
+    image_generation_begin image_generation_end item_started mcp_startup_complete mcp_startup_update
+    mcp_tool_call_begin mcp_tool_call_end model_reroute model_verification patch_apply_begin
+    patch_apply_end patch_apply_updated plan_delta plan_update raw_response_completed
+    raw_response_item realtime_conversation_closed realtime_conversation_list_voices_response
+    realtime_conversation_realtime realtime_conversation_sdp realtime_conversation_started
+    reasoning_content_delta reasoning_raw_content_delta request_permissions request_user_input
+    safety_buffering session_configured shutdown_complete stream_error sub_agent_activity
+    terminal_interaction thread_goal_updated thread_queue_changed thread_settings_applied turn_diff
+    turn_moderation_metadata view_image_tool_call warning web_search_begin web_search_end
+"""
 UUID_V7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", re.I)
 
 

@@ -1,0 +1,1 @@
+"""Reading the logs and databases that people really have, without changing them."""
