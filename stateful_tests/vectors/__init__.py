@@ -1,0 +1,1 @@
+"""Logs with their expected results, for programs that only read Codex logs."""
