@@ -13,6 +13,7 @@ from pathlib import Path
 
 import orjson
 
+from rollcheck.faults.tracing import gate
 from rollcheck.model.errors import HarnessError
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -33,15 +34,26 @@ def timeout() -> float:
 
 
 class Child:
-    """It runs in its own process group and network namespace, and can reach only `listener`."""
+    """It runs in its own process group and network namespace, and can reach only `listener`.
+
+    The program starts at `release`, so that a tracer can attach first. With a filter `program`,
+    if the host allows one, `gate` is the descriptor for a `Gate`, which must answer and close it.
+    """
 
     def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: Path, stderr: Path
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        stderr: Path,
+        program: bytes = b"",
     ) -> None:
-        ours, theirs = socket.socketpair()
-        with ours, theirs, stderr.open("ab") as errors:
+        self.channel, theirs = socket.socketpair()
+        self.listener: socket.socket | None = None
+        seccomp = f"{gate.SECCOMP}:{program.hex()}" if program and gate.NAMES else ""
+        with theirs, stderr.open("ab") as errors:
             self.process = subprocess.Popen(
-                [sys.executable, "-IS", str(LAUNCHER), str(theirs.fileno()), *command],
+                [sys.executable, "-IS", str(LAUNCHER), str(theirs.fileno()), seccomp, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -51,21 +63,24 @@ class Child:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-            theirs.close()
-            assert self.process.stdin and self.process.stdout
-            self.input, self.output = self.process.stdin, self.process.stdout
-            self.listener: socket.socket | None = None
-            try:
-                isolated, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
-                if not descriptors:
-                    raise HarnessError(f"cannot start {command[0]}: {last_line(stderr)}")
-            except BaseException:
-                self.kill()
-                raise
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+        try:
+            isolated, descriptors, _, _ = socket.recv_fds(self.channel, 1, 2)
+            if not descriptors:
+                raise HarnessError(f"cannot start {command[0]}: {last_line(stderr)}")
+        except BaseException:
+            self.kill()
+            raise
         self.isolated, self.listener = isolated == b"1", socket.socket(fileno=descriptors[0])
+        self.gate = descriptors[1] if descriptors[1:] else None
         os.set_blocking(self.input.fileno(), False)
         self.buffer = bytearray()
         self.deadline = time.monotonic() + timeout()
+
+    def release(self) -> None:
+        with self.channel:
+            self.channel.send(b"1")
 
     def send(self, line: object) -> None:
         """Also restarts the clock. Bytes are sent as they are, anything else as JSON."""
@@ -128,12 +143,17 @@ class Child:
                     peer.close()
         return self.process.returncode == 0
 
-    def kill(self) -> None:
+    def signal(self) -> None:
+        """SIGKILL its process group, and do not wait."""
         if not self.output.closed:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
+
+    def kill(self) -> None:
+        if not self.output.closed:
+            self.signal()
             self.process.wait()
-            for stream in (self.input, self.output, self.listener):
+            for stream in (self.input, self.output, self.listener, self.channel):
                 if stream:
                     stream.close()
 

@@ -1,17 +1,16 @@
 """A client of one `codex app-server` process, which also plays its model and its tool."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable
 from itertools import count
 
 import orjson
 
-from rollcheck.faults.points import Trigger
-from rollcheck.model.calls import Injection, Request, Strike
+from rollcheck.model.calls import Request, Strike
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json, message
 from rollcheck.model.script import TOKENS_LOW, Script
-from rollcheck.stateful_tests.targets.child import Child, Gone
+from rollcheck.stateful_tests.targets.child import Child
 from rollcheck.stateful_tests.targets.codex import model_server
 
 INVALID_REQUEST = -32600
@@ -25,21 +24,14 @@ class Declined(Exception):
         self.refused = error.get("code") == INVALID_REQUEST
 
 
-class Killed(Gone):
-    """By an injected fault."""
-
-
 class Play:
-    """The script and faults of one call, and what was seen of it."""
+    """The script of one call, and what was seen of it."""
 
-    def __init__(self, script: Script | None = None, injections: Sequence[Injection] = ()) -> None:
+    def __init__(self, script: Script | None = None) -> None:
         self.script = script or Script(0, prompt=None)
         self.moves = iter(self.script.moves)
-        self.triggers = [Trigger(each) for each in injections if isinstance(each, Strike)]
         self.output = ""
         self.requests: list[Request] = []
-        self.points: list[str] = []
-        self.struck = False
         self.saved = True
         self.thread: str | None = None
         self.turn: str | None = None
@@ -48,8 +40,8 @@ class Play:
 
 
 class Client:
-    def __init__(self, child: Child) -> None:
-        self.child = child
+    def __init__(self, child: Child, reach: Callable[[str], Strike | None]) -> None:
+        self.child, self.reach = child, reach
         self.ids = count(1)
         self.play = Play()
         self.stalled: list[socket.socket] = []
@@ -93,11 +85,10 @@ class Client:
     def serve_line(self, line: Json) -> None:
         play, method, params = self.play, line.get("method"), line.get("params") or {}
         if method == "item/tool/call":
-            if self.passes("tool.call"):
+            if (effect := self.strike_at("tool.call")) != "cancel":
                 content = [{"type": "inputText", "text": play.output}]
-                self.child.send(
-                    {"id": line["id"], "result": {"success": True, "contentItems": content}}
-                )
+                result = {"success": effect is None, "contentItems": content}
+                self.child.send({"id": line["id"], "result": result})
         elif method == "warning" and params.get("message", "").startswith("Failed to save"):
             play.saved = False
         elif method in ("turn/started", "turn/completed") and params["threadId"] == play.thread:
@@ -114,8 +105,9 @@ class Client:
         summaries = sum(earlier.kind == "summary" for earlier in play.requests)
         play.requests.append(request)
         name = f"{script.number}_{len(play.requests)}"
-        if not self.passes("model.summarise" if request.kind == "summary" else "model.respond"):
-            return None
+        point = "model.summarise" if request.kind == "summary" else "model.respond"
+        if effect := self.strike_at(point):
+            return None if effect == "cancel" else model_server.refuse(peer)
         if request.kind == "summary":
             if script.mishap == "summary-fails":
                 return model_server.refuse(peer)
@@ -137,18 +129,11 @@ class Client:
             )
         return model_server.answer(peer, name, item, move.tokens, script.floats)
 
-    def passes(self, point: str) -> bool:
-        """Codex waits for us here, so a kill or an interrupt falls exactly."""
-        play = self.play
-        fired = [trigger.strike for trigger in play.triggers if trigger.fires(point)]
-        play.points.append(f"{point}!" if fired else point)
-        if not fired:
-            return True
-        play.struck = True
-        if fired[0].effect != "cancel":
-            raise Killed(fired[0].effect)
-        play.interrupting = True
-        return False
+    def strike_at(self, point: str) -> str | None:
+        """Codex waits for us here, so a fault falls exactly. An interrupt is sent from `serve`."""
+        strike = self.reach(point)
+        self.play.interrupting |= strike is not None and strike.effect == "cancel"
+        return strike.effect if strike else None
 
 
 def _parsed(line: bytes) -> Json:

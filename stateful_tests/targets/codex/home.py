@@ -1,11 +1,11 @@
 """A throwaway Codex home: its configuration, logs and databases."""
 
-import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from rollcheck.faults.tracing.changes import Role, role_by_name
+from rollcheck.faults.tracing.folder import Files, write_folder
 from rollcheck.impl.logs import rollout_id
 from rollcheck.model.calls import LogFile, Rows
 from rollcheck.model.script import TOKENS_HIGH
@@ -45,40 +45,51 @@ ARGUMENTS = [
 ]
 
 
+def role_in_home(path: str) -> Role:
+    """The rest of a home is diagnostics, locks and stores that no conversation depends on."""
+    stored = path == "." or path.startswith(("sessions", "state_", "thread_history_"))
+    return role_by_name(path) if stored else None
+
+
 class Home:
-    def __init__(self) -> None:
-        self.root = Path(tempfile.mkdtemp(prefix="rollcheck-")).resolve()
-        self.path, self.stderr = self.root / "codex", self.root / "stderr"
-        self.path.mkdir()
-        (self.path / "config.toml").write_text(CONFIG)
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.current: dict[str, str] = {}  # The log that Codex last named, by thread.
+
+    def configure(self, blank: Files) -> None:
+        """`blank` holds Codex's empty databases, which save it from migrating its own."""
+        missing = {name: data for name, data in blank.items() if not (self.path / name).exists()}
+        write_folder(self.path, missing)
+        (self.path.parent / "home").mkdir(exist_ok=True)
+        (self.path / "config.toml").write_text(CONFIG)
 
     def environment(self) -> dict[str, str]:
         """Nothing of the user's: no credentials, proxies or real home."""
-        folders = {"HOME": self.root, "TMPDIR": self.root / "tmp", "CODEX_HOME": self.path}
-        quiet = {"TZ": "UTC", "RUST_LOG": "warn", "NO_COLOR": "1", "PATH": str(self.root / "none")}
+        root = self.path.parent  # Codex watches its HOME, so the trace must not be written there.
+        folders = {
+            "HOME": root / "home",
+            "PATH": root / "home",
+            "TMPDIR": root,
+            "CODEX_HOME": self.path,
+        }
+        quiet = {"TZ": "UTC", "RUST_LOG": "warn", "NO_COLOR": "1"}
         return {name: str(folder) for name, folder in folders.items()} | quiet
 
-    def close(self) -> None:
-        shutil.rmtree(self.root)
-
-    def copy(self) -> "Home":
-        """Codex stores absolute log paths, and would append to ours if they were copied."""
-        twin = Home()
-        twin.current = self.current.copy()
-        skipped = shutil.ignore_patterns("*.sqlite*", "tmp", ".tmp")
-        shutil.copytree(self.path, twin.path, ignore=skipped, dirs_exist_ok=True)
+    def blank(self) -> Files:
+        found = {}
         for path in self.path.glob("*.sqlite"):
-            with (
-                closing(_read_only(path)) as ours,
-                closing(sqlite3.connect(twin.path / path.name)) as db,
-            ):
-                ours.backup(db)
-                if path.name.startswith("state_"):
-                    with db:
-                        move = "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)"
-                        db.execute(move, (str(self.path), str(twin.path)))
-        return twin
+            with closing(sqlite3.connect(path)) as db:
+                found[path.name] = db.serialize()
+        return found
+
+    def relocate(self, origin: Path) -> None:
+        """Codex stores absolute log paths, and would append to the original's logs."""
+        for path in self.path.glob("state_*.sqlite"):
+            with closing(sqlite3.connect(path, isolation_level=None)) as db:
+                db.execute("PRAGMA synchronous = OFF")
+                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'threads'").fetchone():
+                    move = "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)"
+                    db.execute(move, (str(origin), str(self.path)))
 
     def files(self) -> dict[str, Path]:
         return {path.name: path for path in self.path.glob("sessions/*/*/*/rollout-*.jsonl")}

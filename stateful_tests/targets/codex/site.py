@@ -1,28 +1,31 @@
 """The harness's calls, as requests to Codex."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from rollcheck.faults.tracing.changes import Role
+from rollcheck.faults.tracing.folder import Files
+from rollcheck.faults.tracing.gate import program
 from rollcheck.model import calls
 from rollcheck.model.calls import (
     Call,
     Death,
-    Injection,
     ListedTurn,
     LogFile,
     Outcome,
     Profile,
+    Request,
     Rows,
 )
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.base import Site
-from rollcheck.stateful_tests.targets.child import Child, Gone, last_line, tail
-from rollcheck.stateful_tests.targets.codex.client import Client, Declined, Killed, Play
-from rollcheck.stateful_tests.targets.codex.home import ARGUMENTS, Home
+from rollcheck.stateful_tests.targets.child import Child, Gone, last_line
+from rollcheck.stateful_tests.targets.codex.client import Client, Declined, Play
+from rollcheck.stateful_tests.targets.codex.home import ARGUMENTS, Home, role_in_home
+from rollcheck.stateful_tests.targets.traced import TracedSite
 
 HELLO = {
     "clientInfo": {"name": "rollcheck", "version": "0"},
@@ -33,51 +36,65 @@ INSTRUCTIONS = {"baseInstructions": "Be brief."}  # Codex does not restore them 
 PAGES_MAX = 1000
 
 
-class CodexSite(Site):
-    def __init__(self, binary: Path, profile: Profile, home: Home | None = None) -> None:
-        self.binary, self.profile, self.home = binary, profile, home or Home()
-        self.client: Client | None = None
+class CodexSite(TracedSite):
+    client: Client
+    filter = program(ignored_size=8)  # Over half of its writes are wake-ups, and no record is.
+
+    def __init__(
+        self, binary: Path, blank: Files, profile: Profile, root: Path | None = None
+    ) -> None:
+        super().__init__(profile, root)
+        self.binary, self.blank, self.home = binary, blank, Home(self.folder)
+        self.play = Play()
         self.agent = ""
 
-    def connect(self) -> Client:
-        if self.client is None:
-            home = self.home
-            child = Child(
-                [str(self.binary), *ARGUMENTS], home.environment(), home.root, home.stderr
-            )
-            self.client = Client(child)
-            self.agent = self.client.request("initialize", HELLO).get("userAgent", "")
-            child.send({"method": "initialized"})
+    def command(self) -> tuple[Sequence[str], Mapping[str, str]]:
+        self.home.configure(self.blank)
+        return [str(self.binary), *ARGUMENTS], self.home.environment()
+
+    def greet(self, child: Child) -> None:
+        self.client = Client(child, self.reach)
+        self.agent = self.client.request("initialize", HELLO).get("userAgent", "")
+        child.send({"method": "initialized"})
+
+    def connected(self) -> Client:
+        self.connect()
         return self.client
+
+    def sibling(self, root: Path | None) -> Self:
+        sibling = type(self)(self.binary, self.blank, self.profile, root)
+        sibling.home.current = self.home.current.copy()
+        return sibling
+
+    def role(self, path: str) -> Role:
+        return role_in_home(path)
+
+    def relocate(self, origin: Path) -> None:
+        self.home.relocate(origin)
+
+    def requests(self) -> tuple[Request, ...]:
+        return tuple(self.play.requests)
 
     def introduce(self) -> tuple[str, str]:
         """Its user agent, and its answer to an unknown method, which lists the known ones."""
         try:
-            self.connect().request("rollcheck/methods", {})
+            self.connected().request("rollcheck/methods", {})
         except Declined as declined:
             return self.agent, str(declined)
         except Gone as gone:
-            cause = f"{gone} ({last_line(self.home.stderr)})"
+            cause = f"{gone} ({last_line(self.errors)})"
             raise HarnessError(f"{self.binary} does not run as codex app-server: {cause}") from None
         raise HarnessError(f"{self.binary} is not Codex: it accepts an unknown method")
 
-    def call(self, call: Call, injections: Sequence[Injection] = ()) -> Outcome:
-        play = Play(call.script if isinstance(call, calls.Converse) else None, injections)
+    def perform(self, call: Call) -> Outcome:
+        self.play = Play(call.script if isinstance(call, calls.Converse) else None)
         try:
-            client = self.connect()
-            client.play = play
-            outcome = self._dispatch(client, call)
+            self.connected().play = self.play
+            outcome = self._dispatch(self.client, call)
         except Declined as declined:
-            outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
-        except Gone as gone:
-            self.stop("kill")
-            outcome = Outcome("died", message="" if isinstance(gone, Killed) else str(gone))
-        return outcome._replace(
-            saved=play.saved,
-            requests=tuple(play.requests),
-            struck=play.struck and not (outcome.status == "died" and outcome.message),
-            points=tuple(play.points),
-        )
+            message = str(declined).replace(str(self.folder), "$STORE")
+            outcome = Outcome("refused" if declined.refused else "error", message=message)
+        return outcome._replace(saved=self.play.saved, requests=self.requests())
 
     def _dispatch(self, client: Client, call: Call) -> Outcome:
         if isinstance(call, calls.Start):
@@ -114,23 +131,11 @@ class CodexSite(Site):
         return str(thread["id"])
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
-        client, self.client = self.client, None
-        if client is None:
-            return False
         try:
-            client.hang_up()
-            return death is None and client.child.exit()
+            return super().stop(death, unsynced)
         finally:
-            client.child.kill()
-
-    def close(self) -> None:
-        try:
-            self.stop("kill")
-        finally:
-            self.home.close()
-
-    def stderr(self) -> str:
-        return tail(self.home.stderr).replace(str(self.home.path), "$CODEX_HOME")
+            if hasattr(self, "client"):
+                self.client.hang_up()
 
     def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
         if not self.logs(thread):  # A thread has no file, and no listing, before its first turn.
@@ -145,7 +150,7 @@ class CodexSite(Site):
         turns: list[Json] = []
         try:
             for _ in range(PAGES_MAX):
-                page = self.connect().request("thread/turns/list", params)
+                page = self.connected().request("thread/turns/list", params)
                 turns += page["data"]
                 params["cursor"] = page["nextCursor"]
                 if params["cursor"] is None:
@@ -168,12 +173,6 @@ class CodexSite(Site):
 
     def restore_projection(self, saved: bytes | None) -> None:
         self.home.restore_projection(saved)
-
-    def clone(self) -> Site:
-        return CodexSite(self.binary, self.profile, self.home.copy())
-
-    def rival(self) -> Site:
-        return CodexSite(self.binary, self.profile, self.home)
 
 
 def _listed(turn: Json) -> ListedTurn:

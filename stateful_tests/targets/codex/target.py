@@ -11,6 +11,7 @@ from rollcheck.model.records import Policy
 from rollcheck.model.script import CONTENTS
 from rollcheck.stateful_tests.targets.base import Site, Target
 from rollcheck.stateful_tests.targets.codex.site import CodexSite
+from rollcheck.stateful_tests.targets.host import storage_features
 
 FEATURES = {
     *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
@@ -47,8 +48,10 @@ def find_binary(name: str | None) -> Path:
 class CodexTarget(Target):
     def __init__(self, binary: str | None) -> None:
         self.binary = find_binary(binary)
-        with closing(CodexSite(self.binary, Profile("codex"))) as site:
+        with closing(CodexSite(self.binary, {}, Profile("codex"))) as site:
             agent, methods = site.introduce()
+            site.stop("kill")
+            self.blank = site.home.blank()
         found = re.search(r"/(\d+)\.(\d+)\.(\d+)", agent)
         if found is None:
             raise HarnessError(f"{self.binary} names no release in its user agent {agent!r}")
@@ -57,10 +60,10 @@ class CodexTarget(Target):
         self.profile = Profile(
             "codex",
             ".".join(found.groups()),
-            frozenset(FEATURES | supported | ({"undo"} if supported else set())),
+            storage_features() | FEATURES | supported | ({"undo"} if supported else set()),
             retains="user-messages",
             ordinals=policy_of(tuple(map(int, found.groups()))),
         )
 
     def open(self) -> Site:
-        return CodexSite(self.binary, self.profile)
+        return CodexSite(self.binary, self.blank, self.profile)
