@@ -14,7 +14,10 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from rollcheck.cli import app
+from rollcheck.faults.mutants import MUTANTS
+from rollcheck.impl.store import Store
 from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests.audit import reading
 from rollcheck.stateful_tests.folds import whole_lines
 from rollcheck.stateful_tests.targets.codex.target import CodexTarget
 from rollcheck.stateful_tests.vectors import conformance, folder, reader, releases
@@ -72,7 +75,7 @@ def test_our_own_readers_pass_every_vector(vectors, in_process):
 
 
 def test_written_vectors_run_against_real_commands(cli):
-    assert cli("vectors", "write", "it's here", "-k", "lineage", "-k", "gap").returncode == 0
+    assert cli("vectors", "write", "it's here", "-k", "lineage", "-k", "repeated").returncode == 0
     readers = "--reconstruct", f"{ROLLCHECK} {RECONSTRUCT}", "--project", f"{ROLLCHECK} {PROJECT}"
     done = cli("vectors", "run", "it's here", *readers, "--ordinals", "strict", "--timeout", 120)
     assert (done.returncode, done.stdout[:15]) == (0, "PASSED: 4 of 4 "), done.stdout + done.stderr
@@ -104,6 +107,37 @@ def test_the_naive_example_fails_with_a_diff(cli):
         "  Codex also differs on this vector: 0.146.1",
         "FAILED: 1 of 2 checks passed (history)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("mutant", "name"),
+    [
+        ("oldest-checkpoint-wins", "checkpoint-several"),
+        ("discarded-checkpoint-ends-replay", "rollback-across-checkpoint"),
+        ("late-terminal-merges-turns", "rollback-after-late-terminal"),
+        ("rollback-counts-every-turn", "rollback-past-manual-checkpoint"),
+        ("reference-survives-checkpoint", "checkpoint-manual"),
+        ("patches-ignored", "world-patch-over-number"),
+        ("bad-line-ends-history", "bad-lines"),
+        ("legacy-checkpoint-skipped", "legacy-checkpoint"),
+        ("terminal-overwritten", "duplicate-terminal"),
+        ("duplicate-moves-item", "duplicate-item"),
+        ("partial-line-consumed", "torn-tail"),
+        ("unknown-line-keeps-ordinal", "unknown-records"),
+        ("bad-lines-explain-any-gap", "ordinal-gap-after-bad-line"),
+        ("offset-counts-characters", "unicode"),
+        ("commentary-as-summary", "phases"),
+        ("inherited-records-projected", "subagent"),
+    ],
+)
+def test_a_reading_mistake_fails_its_vector(vectors, in_process, monkeypatch, mutant, name):
+    store = MUTANTS[mutant].store
+    monkeypatch.setattr(reading, "Reconstruction", store.reconstruction_type)
+    if store.projector_type is not Store.projector_type:
+        bases = reading.CodexProjector, store.projector_type
+        monkeypatch.setattr(reading, "CodexProjector", type("Wrong", bases, {}))
+    said = run([vectors[name]], RECONSTRUCT, PROJECT)
+    assert said.startswith(f"FAILED {name} ") and "Error" not in said
 
 
 @pytest.mark.parametrize(
@@ -257,6 +291,7 @@ def test_each_log_is_what_its_name_says(vectors):
     assert {name: each for name, each in stops.items() if any(each)} == {
         "overwritten-record": [True, False, False],
         "ordinal-gap": [True, True, False],
+        "ordinal-gap-after-bad-line": [True, True, False],
         "ordinal-repeated": [True, True, False],
     }
 

@@ -105,7 +105,7 @@ def batch_split_independent(policy: Policy, lines: tuple[Line, Line, Line]) -> b
     return all(passes(policy, records, ends) == whole for ends in ([1, 3], [2, 3], [1, 2, 3]))
 
 
-def errors_unseen(record: Record, *rest: int) -> Change | None:
+def errors_unseen(record: Record, *rest: Any) -> Change | None:
     """A turn that ended with an error counts as completed."""
     return reduce(record._replace(payload={**record.payload, "error": None}), *rest)
 
@@ -119,7 +119,7 @@ def turn_change_equals_model(
     post: _
     """
     event = turn_event(kind, failed, time)
-    change = reducer.reduce(event, at.ordinal, at.offset, end)
+    change = reducer.reduce(event, at.ordinal, at.offset, end, Projector.show)
     row = next_turn(None, event, at, end, Summary())
     error_json = row.error and '{"message":"e"}'
     return change is not None and tuple(change) == (*row[:6], error_json, *row[7:10])

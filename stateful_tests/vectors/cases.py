@@ -190,6 +190,10 @@ CASES = {
     ),
     "overwritten-record": case("A bad line explains a missing ordinal.", TURN, TURN, Garble()),
     "ordinal-gap": case("Nothing explains a missing ordinal.", TURN, OrdinalGap(), TURN),
+    "ordinal-gap-after-bad-line": case(
+        "One bad line does not explain two missing ordinals.",
+        *(TURN, JunkLine(junk="array"), OrdinalGap(gap=2), TURN),
+    ),
     "ordinal-repeated": case(
         "An item comes again under its old ordinal.",
         *(TURN, Duplicate(event="item_completed", repeated=True), TURN),
