@@ -56,8 +56,18 @@ class LogLine:
     offset: int
     ordinal: int | None
     kind: str
-    flaw: str | None  # torn, bad, repeated or gap
+    flaw: str | None  # torn, glued, bad, repeated, gap or doubled
     text: str
+    tokens: list[str] = Factory(list)
+    moment: int | None = None  # The index in the timeline of the call that wrote its last byte.
+
+
+@frozen
+class Sighting:
+    """When a view was last seen."""
+
+    moment: int  # An index in the timeline.
+    during: bool  # In a request that the call made, so before the call's end.
 
 
 @define
@@ -69,6 +79,8 @@ class Evidence:
     # Tokens by view: live (before the last restart), resumed (since) and projected.
     histories: dict[str, list[str]] = Factory(dict)
     stderr: str = ""
+    sightings: dict[str, Sighting] = Factory(dict)  # By view.
+    offset_projected: int | None = None  # How far into the log the stored projection had come.
 
 
 @define
@@ -94,7 +106,7 @@ class InvariantCount:
     rule: str
     checks: int
     missing: list[str]  # Features that the target would need for it.
-    by_fault: dict[str, int]  # Scenarios in which it was checked, by fault kind or "none".
+    by_fault: dict[str, int]  # Scenarios in which it was checked and held, by fault or "none".
 
 
 @define

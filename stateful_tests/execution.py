@@ -45,7 +45,7 @@ def execute(
 ) -> Failure | None:
     """`watch` is called after each step."""
     with closing(Runner(target.open(), judge or Judge(target.profile), select)) as runner:
-        runner.observer.recorder = recorder = Recorder() if record else None
+        runner.observer.recorder = recorder = Recorder(runner.site) if record else None
         done: list[Step] = []
         try:
             for runner.observer.step, step in enumerate(steps):
@@ -55,6 +55,6 @@ def execute(
                     watch(runner, step)
             runner.settle()
         except Violated as violated:
-            evidence = recorder.evidence(runner.site) if recorder else None
+            evidence = recorder.evidence() if recorder else None
             return failure_of(done, violated)._replace(evidence=evidence)
     return None

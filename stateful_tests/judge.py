@@ -35,8 +35,9 @@ class Judge:
                     found.append(Breach.of(name, *compared))
         return found
 
-    def tally(self, checked: list[str], faults: Collection[str]) -> None:
+    def tally(self, checked: list[str], faults: Collection[str], breaches: list[Breach]) -> None:
         """Count one scenario's checks."""
         counts = Counter(checked)
         self.invariants.update(counts)
-        self.by_fault.update((name, fault) for name in counts for fault in faults or ("none",))
+        held = counts.keys() - {breach.invariant for breach in breaches}
+        self.by_fault.update((name, fault) for name in held for fault in faults or ("none",))

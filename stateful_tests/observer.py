@@ -89,7 +89,7 @@ class Observer:
         cwd = told_cwd(view.items) if source == "turn" else None
         self.see(seen.HistorySeen(thread, view, tokens, source, self.texts, script, cwd))
         if self.recorder:
-            self.recorder.history(thread, tokens)
+            self.recorder.history(thread, tokens, source)
         thread.observe(tokens, cwd)
 
     def see_installs(self, thread: Thread, outcome: Outcome) -> None:
@@ -150,6 +150,8 @@ class Observer:
 
     def see_rows(self, thread: Thread, name: str, fold: Fold) -> None:
         rows = self.site.rows(name)
+        if self.recorder:
+            self.recorder.rows(name, rows)
         at_offset = fold.projection_at(rows.position.offset if rows.position else 0)
         self.see(seen.RowsSeen(thread, rows, at_offset, fold.projection, len(fold.data)))
 

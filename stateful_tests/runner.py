@@ -62,7 +62,7 @@ class Runner:
         return self.site.profile.features
 
     def close(self) -> None:
-        self.judge.tally(self.observer.checked, self.faults)
+        self.judge.tally(self.observer.checked, self.faults, self.observer.breaches)
         self.site.close()
 
     def run(self, step: Step) -> None:
@@ -261,6 +261,7 @@ class Runner:
                 try:
                     twin.recover_twice(twin.threads[:])
                 except Violated as violated:
+                    self.observer.breaches += violated.breaches
                     raise Violated(violated.breaches, strike) from None
             self.judge.crash_states += 1
             self.judge.points[f"{strike.effect} {strike.at.partition('#')[0]}"] += 1
