@@ -11,7 +11,12 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import RESULT_VERSION, Result
 
 RESULT_NAME = "result.json"
+PAGE_NAME, JUNIT_NAME, SUMMARY_NAME = "report.html", "junit.xml", "summary.md"
 CONVERTER = make_converter()
+# A command line or a target's message can hold a lone surrogate, which JSON in UTF-8 cannot.
+CONVERTER.register_unstructure_hook(
+    str, lambda text: text.encode(errors="backslashreplace").decode()
+)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

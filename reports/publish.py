@@ -3,8 +3,29 @@
 from pathlib import Path
 
 from rollcheck.model.results import Result
-from rollcheck.reports.files import save_result
+from rollcheck.reports.comparison import Comparison
+from rollcheck.reports.files import (
+    JUNIT_NAME,
+    PAGE_NAME,
+    SUMMARY_NAME,
+    save_result,
+    write_atomically,
+)
+from rollcheck.reports.junit import junit
+from rollcheck.reports.page import page
+from rollcheck.reports.summary import summary
 
 
 def publish(result: Result, folder: Path) -> None:
+    """The result file goes first, since the others can be made from it."""
     save_result(result, folder)
+    write_reports(result, folder, folder)
+
+
+def write_reports(
+    result: Result, folder: Path, out: Path, comparison: Comparison | None = None
+) -> None:
+    """`folder` is the run's own, which holds its scenarios."""
+    write_atomically(out / PAGE_NAME, page(result, folder, comparison).encode())
+    write_atomically(out / JUNIT_NAME, junit(result, folder))
+    write_atomically(out / SUMMARY_NAME, summary(result, folder, comparison).encode())

@@ -1,29 +1,28 @@
 """A result as plain text. What a target said stays text: control characters are spelled out."""
 
-import json
-import re
-import shlex
 from pathlib import Path
-from typing import Any
 
 from rollcheck.model.results import Result, Violation
+from rollcheck.reports import words
+from rollcheck.reports.comparison import Comparison
+from rollcheck.reports.contrast import Split, contrast
+from rollcheck.reports.files import PAGE_NAME
+from rollcheck.reports.words import safe as safe
 
-CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: str) -> str:
-    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def value_text(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        separator = " | " if any(" " in each for each in value) else " "
-        return separator.join(value) or "(nothing)"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+CONTEXT_MAX = 60  # Characters on each side of a difference.
+VALUE_MAX = 320
+NAMES_MAX = 12
 
 
-def replay_command(violation: Violation, target: str, folder: Path) -> str:
-    return shlex.join(["rollcheck", "replay", str(folder / violation.scenario), target])
+def clipped(value: Split) -> str:
+    """A long value, cut down to where it differs."""
+    before, differing, after = value
+    if len(before + differing + after) <= VALUE_MAX:
+        return before + differing + after
+    if (differing or after) and len(before) > CONTEXT_MAX:
+        before = f"… {before[-CONTEXT_MAX:]}"
+    text = before + differing + after
+    return text if len(text) <= VALUE_MAX else f"{text[:VALUE_MAX]} …"
 
 
 def violation_lines(violation: Violation, target: str, folder: Path | None) -> list[str]:
@@ -31,29 +30,30 @@ def violation_lines(violation: Violation, target: str, folder: Path | None) -> l
     lines += [f"  {number:>2}. {step}" for number, step in enumerate(violation.story, 1)]
     timeline = violation.evidence.timeline
     if timeline and timeline[-1].step is None:
-        lines.append("      then the closing recovery: kill, resume, two turns, kill, resume")
-    lines.append(f"  expected  {value_text(violation.expected)}")
-    lines.append(f"  observed  {value_text(violation.observed)}")
+        lines.append(f"      then {words.CLOSING}")
+    (first, *others), observed = contrast(violation.expected, violation.observed)
+    lines.append(f"  expected  {clipped(first)}")
+    lines += [f"        or  {clipped(other)}" for other in others]
+    lines.append(f"  observed  {clipped(observed)}")
     if violation.also:
         lines.append(f"  also      {', '.join(violation.also)}")
     if violation.replays:
-        recurred = f"recurred in {violation.recurred} of {violation.replays} replays"
-        lines.append(f"  seen      in {violation.count} scenario(s); {recurred}")
+        lines.append(f"  seen      {words.recurrence(violation)}")
     if folder is not None:
-        lines.append(f"  replay    {replay_command(violation, target, folder)}")
+        lines.append(f"  replay    {words.replay_command(violation, target, folder)}")
     return lines
 
 
-def result_lines(result: Result, folder: Path | None, verbose: bool = False) -> list[str]:
+def result_lines(
+    result: Result, folder: Path | None, verbose: bool = False, reports: Path | None = None
+) -> list[str]:
+    """`reports` is the folder of the reports, if it is not the run's own."""
     lines = []
     for violation in result.violations:
         lines += [*violation_lines(violation, result.target, folder), ""]
-    lines += [f"KNOWN    {each.invariant}: {'; '.join(each.story)}" for each in result.known]
-    lines += [
-        f"FIXED    {name} now passes: take it off the known failures" for name in result.fixed
-    ]
+    lines += [f"KNOWN    {each.invariant}: {words.story(each)}" for each in result.known]
+    lines += [f"FIXED    {words.fixed_notice(name)}" for name in result.fixed]
     counts = {name: each.checks for name, each in result.invariants.items()}
-    unchecked = [name for name, checks in counts.items() if not checks]
     if verbose:
         for title, table in (
             ("invariant", counts),
@@ -61,24 +61,32 @@ def result_lines(result: Result, folder: Path | None, verbose: bool = False) -> 
             ("point", result.points),
         ):
             lines += [f"{count:>9,}  {title} {name}" for name, count in table.items()]
-    notes = {
-        "invariants not checked": unchecked,
-        "faults never exercised": [name for name, count in result.faults.items() if not count],
-        "faults not supported": result.faults_unsupported,
-        "scenarios skipped": [str(len(result.skipped))] if result.skipped else [],
-    }
-    lines += [f"{title}: {', '.join(names)}" for title, names in notes.items() if names]
+    for title, names in words.gaps(result).items():
+        brief = title == "scenarios skipped" and not verbose
+        listed = words.some(names, len(names) if verbose else NAMES_MAX)
+        lines.append(f"{title}: {len(names) if brief else listed}")
     lines += [f"ERROR    {error}" for error in result.errors]
     lines.append(
-        f"{result.scenarios:,} scenarios, {result.steps:,} steps and {result.crash_states:,} crash "
-        f"states in {result.seconds:.1f} s (seed {result.seed}); exercised "
-        f"{len(counts) - len(unchecked)} of {len(counts)} invariants, "
-        f"{sum(map(bool, result.faults.values()))} faults and {len(result.points)} await points"
+        f"{words.effort(result)}; exercised {sum(map(bool, counts.values()))} of {len(counts)} "
+        f"invariants, {words.counted(sum(map(bool, result.faults.values())), 'fault')} and "
+        f"{words.counted(len(result.points), 'await point')}"
     )
-    name = f"{result.target} {result.target_version}".strip()
-    found = f", {len(result.violations)} cause(s)" if result.violations else ""
-    lines.append(f"{result.verdict.upper()}: {name}{found}")
+    if folder is not None:
+        lines.append(f"report: {(reports or folder) / PAGE_NAME}")
+    found = f", {words.counted(len(result.violations), 'cause')}" if result.violations else ""
+    lines.append(f"{result.verdict.upper()}: {words.subject(result)}{found}")
     return lines
+
+
+def comparison_lines(comparison: Comparison, newer: Result) -> list[str]:
+    lines = []
+    for name, group in comparison.groups().items():
+        for violation, reason in group:
+            lines.append(f"{name.upper():<14} {violation.invariant}: {words.story(violation)}")
+            lines += [f"{'':<14} {reason}"] if reason else []
+    lines += [f"{'ERROR':<14} {error}" for error in newer.errors]
+    between = f"From {words.subject(comparison.older)} to {words.subject(newer)}"
+    return [*lines, f"{between}: {comparison.tally()}"]
 
 
 def render(lines: list[str]) -> str:

@@ -1,28 +1,36 @@
-"""Records what a replay saw, for reports."""
+"""Records what a replay saw, for reports. Nothing here takes part in a verdict."""
+
+from collections.abc import Iterator, Sequence
 
 from rollcheck.faults.process import decode
 from rollcheck.model import calls
-from rollcheck.model.calls import ListedTurn, Rows
+from rollcheck.model.calls import ListedTurn, LogFile, Rows
 from rollcheck.model.conversation import Thread, Tokens
 from rollcheck.model.observations import Called
-from rollcheck.model.records import BAD
-from rollcheck.model.results import Evidence, LogLine, Moment, plain
+from rollcheck.model.records import BAD, TERMINALS, Record
+from rollcheck.model.results import Evidence, LogLine, Moment, Sighting, plain
+from rollcheck.model.script import TOKEN
 from rollcheck.stateful_tests.targets.base import Site
 
 LOG_LINES_MAX = 200
+RECORD_START = b'{"timestamp":"'
+
+Growth = list[tuple[int, int]]  # Rising sizes of one file, each with the moment that reached it.
 
 
 class Recorder:
-    def __init__(self, site: Site | None = None) -> None:
+    def __init__(self, site: Site) -> None:
         self.site = site
         self.timeline: list[Moment] = []
-        self.histories: dict[str, dict[str, list[str]]] = {}
-        self.offsets: dict[str, int] = {}
-        self.restarted: set[str] = set()
         self.thread: str | None = None  # The one last seen.
+        self.views: dict[str, dict[str, tuple[list[str], Sighting]]] = {}  # By thread and view.
+        self.restarted: set[str] = set()
+        self.growth: dict[str, Growth] = {}  # By file.
+        self.offsets: dict[str, int] = {}  # Stored positions read since the last moment, by file.
 
     def note(self, step: int | None, what: str) -> None:
-        self.timeline.append(Moment(step, what, ""))
+        """Something that the harness did. Unlike a call, it has no answer."""
+        self._add(Moment(step, what, ""))
 
     def call(self, step: int | None, called: Called) -> None:
         call, outcome = called.call, called.outcome
@@ -32,50 +40,85 @@ class Recorder:
         answer = [outcome.ending or outcome.status, "" if outcome.saved else "not saved"]
         words = ", ".join(filter(None, [*answer, plain(outcome.message)]))
         who = "second writer: " if called.rival else ""
-        self.timeline.append(Moment(step, who + name, words, list(outcome.points)))
-        if called.thread:
-            self.thread = called.thread.ref
-            if isinstance(call, calls.Resume):
-                views = self.histories.setdefault(self.thread, {})
+        self.thread = outcome.thread or (called.thread.ref if called.thread else self.thread)
+        if self.thread:
+            views = self.views.setdefault(self.thread, {})
+            if isinstance(call, calls.Resume) and not called.rival:
                 if "resumed" in views:
                     views["live"] = views.pop("resumed")
                 self.restarted.add(self.thread)
+        self._add(Moment(step, who + name, words, list(outcome.points)))
 
-    def history(self, thread: Thread, tokens: Tokens, source: str = "read") -> None:
-        self._keep(thread, "resumed" if thread.ref in self.restarted else "live", list(tokens))
+    def history(self, thread: Thread, tokens: Tokens, source: str) -> None:
+        view = "resumed" if thread.ref in self.restarted else "live"
+        self._keep(thread, view, tokens, during=source != "read")
 
     def listing(self, thread: Thread, listing: list[ListedTurn]) -> None:
         self._keep(thread, "projected", [token for turn in listing for token in turn.tokens])
 
-    def _keep(self, thread: Thread, view: str, tokens: list[str]) -> None:
-        self.thread = thread.ref
-        self.histories.setdefault(thread.ref, {})[view] = tokens
-
     def rows(self, name: str, rows: Rows) -> None:
         self.offsets[name] = rows.position.offset if rows.position else 0
 
-    def evidence(self, site: Site | None = None) -> Evidence:
-        site = site or self.site
-        assert site is not None
-        logs = site.logs(self.thread) if self.thread and "rollout" in site.profile.features else []
-        return Evidence(
-            self.timeline,
-            log_lines(logs[-1].data)[-LOG_LINES_MAX:] if logs else [],
-            self.histories.get(self.thread or "", {}),
-            site.stderr(),
-        )
+    def evidence(self) -> Evidence:
+        views = self.views.get(self.thread or "", {})
+        evidence = Evidence(self.timeline, stderr=self.site.stderr())
+        evidence.histories = {view: tokens for view, (tokens, _) in views.items()}
+        evidence.sightings = {view: sighting for view, (_, sighting) in views.items()}
+        for log in self._logs([self.thread] if self.thread else []):
+            evidence.log = log_lines(log.data, self.growth.get(log.name, []))[-LOG_LINES_MAX:]
+            evidence.offset_projected = self.offsets.get(log.name)
+        return evidence
+
+    def _add(self, moment: Moment) -> None:
+        self.offsets.clear()
+        for log in self._logs(list(self.views)):
+            size, growth = len(log.data), self.growth.get(log.name, [])
+            writer = next((at for reached, at in growth if reached >= size), len(self.timeline))
+            self.growth[log.name] = [*(each for each in growth if each[0] < size), (size, writer)]
+        self.timeline.append(moment)
+
+    def _keep(self, thread: Thread, view: str, tokens: Sequence[str], during: bool = False) -> None:
+        self.thread = thread.ref
+        sighting = Sighting(len(self.timeline) - 1, during)
+        self.views.setdefault(thread.ref, {})[view] = [plain(token) for token in tokens], sighting
+
+    def _logs(self, threads: list[str]) -> Iterator[LogFile]:
+        """Each thread's own file."""
+        if "rollout" in self.site.profile.features:
+            for thread in threads:
+                yield from self.site.logs(thread)[-1:]
 
 
-def log_lines(data: bytes) -> list[LogLine]:
+def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLine]:
     found: list[LogLine] = []
+    ended: set[tuple[str, str]] = set()
     offset, last = 0, None
-    for line in data.removesuffix(b"\n").split(b"\n"):
-        record, flaw = decode(line), None
+    for line in data.removesuffix(b"\n").split(b"\n") if data else ():
+        record, flaw, text = decode(line), None, plain(line)
+        ending = ending_of(record)
         if record.kind == BAD:
-            flaw = "bad" if record.ordinal is not None or line.endswith(b"?") else "torn"
+            seam = line.rfind(RECORD_START)
+            if seam > 0:  # Shorten each part by itself, so that the seam stays in view.
+                flaw, text = "glued", plain(line[:seam]) + plain(line[seam:])
+            else:
+                flaw = "torn" if record.ordinal is None and line[:1] in b"{\0" else "bad"
         elif record.ordinal is not None and last is not None and record.ordinal != last + 1:
             flaw = "repeated" if record.ordinal <= last else "gap"
+        elif ending in ended:
+            flaw = "doubled"
+        if ending:
+            ended.add(ending)
         last = last if record.ordinal is None else record.ordinal
-        found.append(LogLine(offset, record.ordinal, record.kind, flaw, plain(line)))
+        tokens = list(dict.fromkeys(TOKEN.findall(line.decode(errors="replace"))))
+        moment = next((at for size, at in growth if size >= offset + len(line)), None)
+        found.append(LogLine(offset, record.ordinal, record.kind, flaw, text, tokens, moment))
         offset += len(line) + 1
     return found
+
+
+def ending_of(record: Record) -> tuple[str, str] | None:
+    """The turn or item that a record ends, which should happen once."""
+    turn = str(record.payload.get("turn_id"))
+    if record.kind == "item_completed":
+        return turn, record.payload["item"]["id"]
+    return (turn, "") if record.kind in TERMINALS and record.payload.get("turn_id") else None

@@ -1,0 +1,65 @@
+"""What changed between two runs.
+
+A violation is the same in both if its invariant and its cause are. One that is gone counts as
+fixed only if the newer run could have found it; otherwise it is *not rechecked*.
+"""
+
+from typing import NamedTuple
+
+from rollcheck.model.results import Result, Violation
+from rollcheck.reports.matrix import NO_FAULT, broken, faults_of
+
+
+class Comparison(NamedTuple):
+    older: Result
+    new: list[Violation]
+    unchanged: list[Violation]
+    fixed: list[Violation]
+    not_rechecked: list[tuple[Violation, str]]  # With the reason.
+    exit_code: int
+
+    def groups(self) -> dict[str, list[tuple[Violation, str]]]:
+        plain = {"new": self.new, "fixed": self.fixed, "unchanged": self.unchanged}
+        named = {name: [(each, "") for each in group] for name, group in plain.items()}
+        return named | {"not rechecked": self.not_rechecked}
+
+    def tally(self) -> str:
+        return ", ".join(f"{len(group)} {name}" for name, group in self.groups().items())
+
+
+def identity(violation: Violation) -> tuple[str, frozenset[str]]:
+    return violation.invariant, frozenset(violation.cause)
+
+
+def compare(older: Result, newer: Result) -> Comparison:
+    """A known failure is still a violation, but one that is new does not fail the comparison."""
+    before, after = (
+        {identity(each): each for each in run.known + run.violations} for run in (older, newer)
+    )
+    gone = [(each, doubt(each, newer)) for key, each in before.items() if key not in after]
+    worse = any(identity(each) not in before for each in newer.violations)
+    return Comparison(
+        older,
+        new=[each for key, each in after.items() if key not in before],
+        unchanged=[each for key, each in after.items() if key in before],
+        fixed=[each for each, reason in gone if not reason],
+        not_rechecked=[(each, reason) for each, reason in gone if reason],
+        exit_code=1 if worse else 2 if newer.errors else 0,
+    )
+
+
+def doubt(violation: Violation, newer: Result) -> str:
+    """Why the newer run's silence about a violation shows nothing. Empty if it does."""
+    name = violation.invariant
+    for other in newer.violations + newer.known:
+        # A run counts a failure under any simpler cause that it contains, and looks no further.
+        if name in broken(other) and set(other.cause) <= set(violation.cause):
+            return "a violation with a simpler or equal cause would hide it"
+    held = newer.invariants[name].by_fault if name in newer.invariants else {}
+    missing = [fault for fault in faults_of(violation) if not held.get(fault)]
+    if missing:
+        under = "no fault" if missing == [NO_FAULT] else ", ".join(missing)
+        return f"no scenario showed that it holds with {under}"
+    # A short run may have used the fault, yet never the argument value that the cause needs.
+    unreached = sorted(set(violation.cause) & set(newer.unreached))
+    return f"the run never reached {', '.join(unreached)}" if unreached else ""

@@ -1,0 +1,92 @@
+"""Live, resumed and projected history side by side.
+
+The views are taken at different moments and do not hold the same things, so a message that one
+lacks is a difference only if nothing else explains it:
+
+    message   live      resumed   projected
+    u1        u1        u1        u1
+    c1.0      c1.0      c1.0      n/a         a listing holds only prompts and answers
+    a1        a1        missing   a1          the first difference
+    u2        not yet   u2        u2          the live view is the older one
+"""
+
+from difflib import SequenceMatcher
+from heapq import merge
+from typing import NamedTuple
+
+from rollcheck.model.results import Evidence, Sighting
+from rollcheck.model.script import ROLES
+
+VIEWS = ("live", "resumed", "projected")
+
+
+class Row(NamedTuple):
+    token: str
+    role: str
+    cells: list[str]  # present, missing, not yet, compacted or n/a
+
+
+class Table(NamedTuple):
+    views: dict[str, str]  # When each was seen.
+    rows: list[Row]
+    first_difference: int | None
+
+
+def aligned(views: dict[str, list[str]]) -> list[tuple[str, set[str]]]:
+    """All tokens in one order that keeps each view's own, with the views that hold them."""
+    merged: list[tuple[str, set[str]]] = []
+    for view, tokens in views.items():
+        matcher = SequenceMatcher(None, [token for token, _ in merged], tokens, autojunk=False)
+        rows = []
+        for tag, start, end, own_start, own_end in matcher.get_opcodes():
+            if tag == "equal":
+                rows += [(token, holders | {view}) for token, holders in merged[start:end]]
+            else:
+                own = [(token, {view}) for token in tokens[own_start:own_end]]
+                rows += merge(merged[start:end], own, key=lambda row: turn(row[0]))
+        merged = rows
+    return merged
+
+
+def turn(token: str) -> int:
+    digits = token[1:10].partition(".")[0]
+    return int(digits) if digits.isdecimal() else 0
+
+
+def side_by_side(evidence: Evidence) -> Table:
+    views = {view: evidence.histories[view] for view in VIEWS if view in evidence.histories}
+    merged = aligned(views)
+    seen = {view: evidence.sightings.get(view, Sighting(-1, False)) for view in views}
+    age = {view: (sighting.moment, not sighting.during) for view, sighting in seen.items()}
+    last = {view: index for index, (_, holders) in enumerate(merged) for view in holders}
+
+    def compacted(view: str, token: str, holders: set[str]) -> bool:
+        """The view has a summary of this message, and those that hold the message have not."""
+        summary = next((each for each in views[view] if each[:1] == "s"), "")
+        covered = bool(summary) and turn(token) <= turn(summary)
+        return covered and all(summary not in views[holder] for holder in holders)
+
+    def cell(view: str, index: int, token: str, holders: set[str]) -> str:
+        if view in holders:
+            return "present"
+        if view == "projected" and token[:1] not in "ua":
+            return "n/a"
+        if compacted(view, token, holders):
+            return "compacted"
+        newer = all(age[holder] > age[view] for holder in holders)
+        if newer and (index > last.get(view, -1) or token[:1] == "s"):
+            return "not yet"
+        return "missing"
+
+    rows = [
+        Row(token, ROLES.get(token[:1], ""), [cell(view, index, token, holders) for view in views])
+        for index, (token, holders) in enumerate(merged)
+    ]
+    first = next((index for index, row in enumerate(rows) if "missing" in row.cells), None)
+    return Table({view: when(evidence, seen[view]) for view in views}, rows, first)
+
+
+def when(evidence: Evidence, sighting: Sighting) -> str:
+    if not 0 <= sighting.moment < len(evidence.timeline):
+        return ""
+    return f"{'sent in' if sighting.during else 'after'} {evidence.timeline[sighting.moment].call}"

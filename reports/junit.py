@@ -1,0 +1,74 @@
+"""A result as JUnit XML. Only an invariant that was checked and held is a passing case."""
+
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from rollcheck.model.results import Result, Violation
+from rollcheck.reports import words
+from rollcheck.reports.matrix import states
+from rollcheck.reports.terminal import render, violation_lines
+from rollcheck.reports.words import safe
+
+
+def case_name(violation: Violation) -> str:
+    """The same from run to run, so that a CI system can follow a violation's history."""
+    return f"{violation.invariant}[{','.join(violation.cause) or 'plain turns'}]"
+
+
+def junit(result: Result, folder: Path) -> bytes:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", name=safe(f"rollcheck {result.target}"))
+    properties = ElementTree.SubElement(suite, "properties")
+    for name in ("command", "target", "target_version", "seed", "scenarios", "crash_states"):
+        value = safe(str(getattr(result, name)))
+        ElementTree.SubElement(properties, "property", name=name, value=value)
+    outcomes: Counter[str] = Counter()
+
+    def case(group: str, name: str, outcome: str = "", message: str = "") -> ElementTree.Element:
+        outcomes[outcome] += 1
+        attributes = {"classname": f"rollcheck.{group}", "name": safe(name), "time": "0"}
+        element = ElementTree.SubElement(suite, "testcase", attributes)
+        return (
+            ElementTree.SubElement(element, outcome, message=safe(message)) if outcome else element
+        )
+
+    for each in result.violations:
+        stderr = [f"  stderr    {line}" for line in each.evidence.stderr.splitlines()]
+        lines = violation_lines(each, result.target, folder)
+        case("invariants", case_name(each), "failure", each.rule).text = render(lines + stderr)
+    for each in result.known:
+        case("invariants", case_name(each), "skipped", f"known failure: {words.story(each)}")
+    violated, known = (
+        {each.invariant for each in group} for group in (result.violations, result.known)
+    )
+    for name, state in states(result).items():
+        if state == "held":
+            case("invariants", name)
+        elif state == "not checked":
+            missing = ", ".join(result.invariants[name].missing)
+            reason = (
+                f"the target lacks {missing}" if missing else "no scenario showed that it holds"
+            )
+            case("invariants", name, "skipped", f"not checked: {reason}")
+        elif state == "violated" and name not in violated:
+            others = sorted({each.invariant for each in result.violations if name in each.also})
+            case("invariants", name, "failure", f"broke together with {', '.join(others)}")
+        elif state == "known" and name not in known:
+            case("invariants", name, "skipped", "broke together with a known failure")
+    for name in result.fixed:
+        case("known-failures", name, "failure", words.fixed_notice(name))
+    for skipped in result.skipped:
+        case("scenarios", skipped.partition(": ")[0], "skipped", skipped)
+    for number, error in enumerate(result.errors, 1):
+        case("harness", f"error {number}", "error", error)
+
+    for element in (root, suite):
+        element.set("tests", str(outcomes.total()))
+        element.set("failures", str(outcomes["failure"]))
+        element.set("errors", str(outcomes["error"]))
+        element.set("time", f"{result.seconds:.3f}")
+    suite.set("skipped", str(outcomes["skipped"]))
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document + b"\n"

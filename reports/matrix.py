@@ -1,0 +1,58 @@
+"""What a run showed about each invariant, as a whole and under each kind of fault."""
+
+from typing import Literal, NamedTuple
+
+from rollcheck.model.results import Result, Violation
+
+State = Literal["violated", "known", "held", "not checked"]
+NO_FAULT = "none"
+
+
+class Cell(NamedTuple):
+    state: State
+    scenarios: int = 0  # In which it held.
+    violations: tuple[int, ...] = ()  # Indexes into the result's violations, or its known ones.
+
+
+def broken(violation: Violation) -> list[str]:
+    return [violation.invariant, *violation.also]
+
+
+def faults_of(violation: Violation) -> list[str]:
+    return violation.faults or [NO_FAULT]
+
+
+def cells(result: Result) -> dict[str, dict[str, Cell]]:
+    """By invariant and fault. A pair that is absent was not checked."""
+    table = {
+        name: {fault: Cell("held", n) for fault, n in count.by_fault.items() if n}
+        for name, count in result.invariants.items()
+    }
+
+    def mark(state: State, violations: list[Violation]) -> None:
+        for index, violation in enumerate(violations):
+            for name in broken(violation):
+                row = table.setdefault(name, {})
+                for fault in faults_of(violation):
+                    old = row.get(fault, Cell(state))
+                    earlier = old.violations if old.state == state else ()
+                    row[fault] = Cell(state, old.scenarios, (*earlier, index))
+
+    mark("known", result.known)
+    mark("violated", result.violations)
+    return table
+
+
+def states(result: Result) -> dict[str, State]:
+    """The worst cell of each invariant, worst first."""
+    order: list[State] = ["violated", "known", "held", "not checked"]
+    ranks = {
+        name: min((order.index(cell.state) for cell in row.values()), default=3)
+        for name, row in cells(result).items()
+    }
+    return {name: order[ranks[name]] for name in sorted(ranks, key=ranks.__getitem__)}
+
+
+def columns(result: Result) -> list[str]:
+    seen = (fault for row in cells(result).values() for fault in row)
+    return list(dict.fromkeys([NO_FAULT, *result.faults, *seen]))
