@@ -54,5 +54,8 @@ def states(result: Result) -> dict[str, State]:
 
 
 def columns(result: Result) -> list[str]:
+    """Those with a violation come first, so that a narrow screen shows them."""
     seen = (fault for row in cells(result).values() for fault in row)
-    return list(dict.fromkeys([NO_FAULT, *result.faults, *seen]))
+    failing = {fault for each in result.violations + result.known for fault in faults_of(each)}
+    names = dict.fromkeys([NO_FAULT, *result.faults, *seen])
+    return sorted(names, key=lambda name: name != NO_FAULT and name not in failing)

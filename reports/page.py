@@ -9,10 +9,11 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
+from attrs import evolve
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from rollcheck.model.results import Result
+from rollcheck.model.results import Result, Violation
 from rollcheck.reports import matrix, timeline, words
 from rollcheck.reports.chart import chart
 from rollcheck.reports.comparison import Comparison, identity
@@ -52,6 +53,15 @@ def template() -> Template:
     return environment.get_template("page.html")
 
 
+def grouped(violations: list[Violation]) -> list[Violation]:
+    """By invariant, in the order found, and the simplest of each first."""
+    names = list(dict.fromkeys(each.invariant for each in violations))
+    return sorted(
+        violations, key=lambda each: (names.index(each.invariant), len(each.cause), len(each.story))
+    )
+
+
 def page(result: Result, folder: Path, comparison: Comparison | None = None) -> str:
+    result = evolve(result, violations=grouped(result.violations), known=grouped(result.known))
     new = {identity(each) for each in comparison.new} if comparison else set()
     return template().render(result=result, folder=folder, comparison=comparison, new=new)

@@ -81,12 +81,13 @@ def marks(moment: Moment, written: list[LogLine]) -> list[tuple[int, Mark]]:
             found.append((lane, Mark(point.partition(":")[2] or "append", style)))
         elif point not in QUIET:
             found.append((lane, Mark(point.partition(".")[2] if lane else point)))
-    if not any(point.startswith("log.append") for point in points):
-        found += [(1, Mark(line.kind)) for line in written if not line.flaw]
-    flawed = (line for line in written if line.flaw)
-    return found + [
-        (1, Mark(f"{line.flaw} line at byte {line.offset}", "flawed")) for line in flawed
-    ]
+    shows_appends = any(point.startswith("log.append") for point in points)
+    for line in written:
+        if line.flaw:
+            found.append((1, Mark(f"{line.flaw} line at byte {line.offset}", "flawed")))
+        elif not shows_appends:
+            found.append((1, Mark(line.kind)))
+    return found
 
 
 def rows(found: list[tuple[int, Mark]]) -> list[list[list[Mark]]]:

@@ -37,6 +37,8 @@ class Recorder:
         name = type(call).__name__.lower()
         if isinstance(call, calls.Converse):
             name = f"{'compact' if call.script.prompt is None else 'turn'} {call.script.number}"
+        elif earlier := sum(each.call.partition(" ")[0] == name for each in self.timeline):
+            name += "" if called.rival else f" #{earlier + 1}"  # Reports refer to calls by name.
         answer = [outcome.ending or outcome.status, "" if outcome.saved else "not saved"]
         words = ", ".join(filter(None, [*answer, plain(outcome.message)]))
         who = "second writer: " if called.rival else ""
@@ -47,6 +49,8 @@ class Recorder:
                 if "resumed" in views:
                     views["live"] = views.pop("resumed")
                 self.restarted.add(self.thread)
+            elif isinstance(call, calls.Revert | calls.RollBack) and outcome.status != "refused":
+                views.clear()  # They hold turns that were meant to go.
         self._add(Moment(step, who + name, words, list(outcome.points)))
 
     def history(self, thread: Thread, tokens: Tokens, source: str) -> None:
