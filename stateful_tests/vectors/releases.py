@@ -39,12 +39,13 @@ def save(vectors: list[Vector], path: Path) -> None:
 
 
 def codex_differences(target: CodexTarget, vector: Vector) -> list[str]:
-    with closing(CodexSite(target.binary, target.profile)) as site:
+    """The home starts with no databases, so Codex has only the logs to go by."""
+    with closing(CodexSite(target.binary, {}, target.profile)) as site:
         for log in vector.lineage:
             folder = site.home.path.joinpath("sessions", *log.name.split("T")[0].split("-")[1:])
             folder.mkdir(parents=True, exist_ok=True)
             (folder / log.name).write_bytes(log.data)
-        return [line.replace(str(site.home.path), "$CODEX_HOME") for line in _read(site, vector)]
+        return list(_read(site, vector))
 
 
 def _read(site: CodexSite, vector: Vector) -> Iterator[str]:
