@@ -4,10 +4,16 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from rollcheck.faults.tracing.changes import Roles
 
 Files = Mapping[str, bytes | None]  # By relative path. None is a directory.
+
+
+class Snapshot(NamedTuple):
+    files: Files
+    origin: Path  # The folder that held them.
 
 
 def read_folder(folder: Path, roles: Roles) -> Files:
@@ -29,6 +35,6 @@ def read_folder(folder: Path, roles: Roles) -> Files:
 def write_folder(folder: Path, files: Files) -> None:
     for path, data in sorted(files.items()):
         if data is None:
-            (folder / path).mkdir(exist_ok=True)
+            (folder / path).mkdir(parents=True, exist_ok=True)
         else:
             (folder / path).write_bytes(data)

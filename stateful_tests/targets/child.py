@@ -7,9 +7,10 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any, Protocol
 
 import orjson
 
@@ -33,6 +34,38 @@ def timeout() -> float:
         raise HarnessError(f"ROLLCHECK_TIMEOUT must be a number of seconds, not {text!r}") from None
 
 
+class Process(Protocol):
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    returncode: int | Any
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+# Takes the launcher's CHANNEL_FD and SECCOMP, and the file for standard error.
+Launch = Callable[[int, str, IO[bytes]], Process]
+
+
+def executable(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> Launch:
+    """The command starts with a full path, and `env` is its whole environment."""
+
+    def launch(channel: int, seccomp: str, errors: IO[bytes]) -> Process:
+        return subprocess.Popen(
+            [sys.executable, "-IS", str(LAUNCHER), str(channel), seccomp, *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            bufsize=0,
+            env=env,
+            cwd=cwd,
+            pass_fds=[channel],
+            start_new_session=True,
+        )
+
+    return launch
+
+
 class Child:
     """It runs in its own process group and network namespace, and can reach only `listener`.
 
@@ -40,35 +73,18 @@ class Child:
     if the host allows one, `gate` is the descriptor for a `Gate`, which must answer and close it.
     """
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        cwd: Path,
-        stderr: Path,
-        program: bytes = b"",
-    ) -> None:
+    def __init__(self, launch: Launch, stderr: Path, program: bytes = b"") -> None:
         self.channel, theirs = socket.socketpair()
         self.listener: socket.socket | None = None
         seccomp = f"{gate.SECCOMP}:{program.hex()}" if program and gate.NAMES else ""
         with theirs, stderr.open("ab") as errors:
-            self.process = subprocess.Popen(
-                [sys.executable, "-IS", str(LAUNCHER), str(theirs.fileno()), seccomp, *command],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                bufsize=0,
-                env=env,
-                cwd=cwd,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            self.process = launch(theirs.fileno(), seccomp, errors)
         assert self.process.stdin and self.process.stdout
         self.input, self.output = self.process.stdin, self.process.stdout
         try:
             isolated, descriptors, _, _ = socket.recv_fds(self.channel, 1, 2)
             if not descriptors:
-                raise HarnessError(f"cannot start {command[0]}: {last_line(stderr)}")
+                raise HarnessError(f"cannot start the target: {last_line(stderr)}")
         except BaseException:
             self.kill()
             raise
@@ -141,7 +157,7 @@ class Child:
             while True:
                 if isinstance(peer := self.receive(), socket.socket):
                     peer.close()
-        return self.process.returncode == 0
+        return bool(self.process.returncode == 0)
 
     def signal(self) -> None:
         """SIGKILL its process group, and do not wait."""

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Self
 
 from rollcheck.model.calls import Call, Outcome, Profile, Start, Strike
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.targets.child import Child
+from rollcheck.stateful_tests.targets.child import Child, Launch, executable
 from rollcheck.stateful_tests.targets.traced import TracedSite
 
 GATED = frozenset({"io-errors", "short-writes"})
@@ -20,9 +19,9 @@ TRACED = frozenset({"images", "power-loss"})
 class _Probe(TracedSite):
     """A program that appends two bytes to a file for each line that it is sent."""
 
-    def command(self) -> tuple[Sequence[str], Mapping[str, str]]:
+    def launch(self) -> Launch:
         loop = "while input(): print(open('store/log', 'ab', 0).write(b'ab'), flush=True)"
-        return [sys.executable, "-IS", "-c", loop], {}
+        return executable([sys.executable, "-IS", "-c", loop], {}, self.root)
 
     def greet(self, child: Child) -> None:
         pass

@@ -61,13 +61,14 @@ def install(libc: ctypes.CDLL, seccomp: str) -> list[int]:
     return [found] if found >= 0 else []
 
 
-def main(channel_fd: int, seccomp: str, command: list[str]) -> None:
+def prepare(channel_fd: int, seccomp: str, harness: int) -> str | None:
+    """Returns the port once the program may start, or None if the harness has hung up."""
     isolated, gates = False, []
     if sys.platform == "linux":
         libc = ctypes.CDLL(None)
         isolated = may_isolate(libc) and isolate(libc)
         libc.prctl(PR_SET_PDEATHSIG, SIGKILL)
-        libc.prctl(PR_SET_PTRACER, os.getppid())  # Under Yama, lets the harness's strace attach.
+        libc.prctl(PR_SET_PTRACER, harness)  # Under Yama, lets the harness's strace attach.
         gates = install(libc, seccomp) if seccomp else []
     listener = _socket.socket()
     listener.bind(("127.0.0.1", 0))
@@ -77,9 +78,19 @@ def main(channel_fd: int, seccomp: str, command: list[str]) -> None:
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)
     channel.sendmsg([b"1" if isolated else b"0"], [rights])
     if not channel.recv(1):
-        return
+        return None
     channel.close()
     port = str(listener.getsockname()[1])
+    listener.close()
+    for descriptor in gates:
+        os.close(descriptor)
+    return port
+
+
+def main(channel_fd: int, seccomp: str, command: list[str]) -> None:
+    port = prepare(channel_fd, seccomp, os.getppid())
+    if port is None:
+        return
     try:
         os.execv(command[0], [command[0], *(each.replace("{port}", port) for each in command[1:])])
     except OSError as error:

@@ -85,3 +85,14 @@ def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
     ):
         rows.items.setdefault(row[0], {})[row[1]] = ItemRow._make((*row, *shown_json(item_json)))
     return rows
+
+
+def date_by_start(rows: Rows, log: bytes) -> None:
+    """Early releases date an item by its line. Restate such a date as the item's own start."""
+    for record in map(decode, log.split(b"\n")):
+        if record.kind == "item_completed" and record.time and record.payload.get("started_at_ms"):
+            written = record.ordinal, round(record.time.timestamp() * 1000)
+            items = rows.items.get(record.payload["turn_id"], {})
+            row = items.get(record.payload["item"]["id"])
+            if row and (row.ordinal, row.created_at_ms) == written:
+                items[row.item_id] = row._replace(created_at_ms=record.payload["started_at_ms"])

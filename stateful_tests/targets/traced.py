@@ -8,7 +8,7 @@ loss, kills at file-system points, I/O errors and short writes, as far as the ho
 import shutil
 import tempfile
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,13 @@ from rollcheck.faults.points import Trigger
 from rollcheck.faults.tears import torn
 from rollcheck.faults.tracing.changes import Change, Namer, Role, role_by_name
 from rollcheck.faults.tracing.disk import Image
-from rollcheck.faults.tracing.folder import Files, read_folder, write_folder
+from rollcheck.faults.tracing.folder import Files, Snapshot, read_folder, write_folder
 from rollcheck.faults.tracing.gate import Gate, Verdict, program
 from rollcheck.faults.tracing.recording import Recording
 from rollcheck.model.calls import Call, Death, Injection, Outcome, Profile, Request, Strike
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets.base import CrashImage, Site
-from rollcheck.stateful_tests.targets.child import Child, Gone, tail
+from rollcheck.stateful_tests.targets.child import Child, Gone, Launch, tail
 
 
 class Passage:
@@ -53,7 +53,7 @@ DEATHS = ("kill", "power-loss")
 
 
 class TracedSite(Site):
-    """`folder` is the storage. It lies in `root`, which is the process's working directory."""
+    """`folder` is the storage. It lies in `root`, beside the harness's own files."""
 
     filter = program()
 
@@ -74,8 +74,8 @@ class TracedSite(Site):
     # What a subclass provides
 
     @abstractmethod
-    def command(self) -> tuple[Sequence[str], Mapping[str, str]]:
-        """The arguments, of which the first is a full path, and the whole environment."""
+    def launch(self) -> Launch:
+        """How to start the process. Usually `executable(...)`."""
 
     @abstractmethod
     def greet(self, child: Child) -> None:
@@ -100,15 +100,13 @@ class TracedSite(Site):
     def relocate(self, origin: Path) -> None:
         """The folder was copied from `origin`. Rewrite any absolute paths that it holds."""
 
-    def spawn(self) -> Child:
-        """A process that waits for `release`."""
-        return Child(*self.command(), self.root, self.errors, self.filter if self.gated else b"")
-
     # What a subclass uses
 
     def connect(self) -> Child:
         if self.child is None:
-            self.child = child = self.spawn()
+            self.child = child = Child(
+                self.launch(), self.errors, self.filter if self.gated else b""
+            )
             if child.gate is not None:
                 self.namer = Namer(self.role)
                 self.gate = Gate(child.gate, child.process.pid, self.folder, self._decide)
@@ -118,14 +116,14 @@ class TracedSite(Site):
             self.greet(child)
         return self.child
 
-    def reach(self, point: str) -> Strike | None:
+    def reach(self, point: str, effects: Sequence[str] = ("cancel", "error")) -> Strike | None:
         """The process waits for the harness here, as at `model.respond`.
 
-        A death is raised as `Gone`. A `cancel` or `error` is returned, for the caller to carry out.
+        A death is raised as `Gone`. One of `effects` is returned, for the caller to carry out.
         """
         if point.startswith("model.") and self.recording:
             self.passage.requests.append(self.recording.position())
-        strike = self.passage.reach(point, (*DEATHS, "cancel", "error"))
+        strike = self.passage.reach(point, (*DEATHS, *effects))
         if self.passage.death:
             raise Gone("it was killed")
         return strike
@@ -152,8 +150,9 @@ class TracedSite(Site):
         for strike, image, position in crashes:
             requests = len(outcome.requests) - sum(at >= position for at in passage.requests)
             kind = (strike.effect, strike.at.partition("#")[0], strike.cut, strike.unsynced)
-            opener = partial(self._open, image)
-            images.append(CrashImage(strike, requests, (self.root, image.state()), kind, opener))
+            family = strike.effect, strike.cut, strike.unsynced
+            state, opener = (self.root, image.state()), partial(self._open, image)
+            images.append(CrashImage(strike, requests, state, kind, opener, family))
         return outcome, images
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
@@ -196,15 +195,18 @@ class TracedSite(Site):
         with self._still():
             return read_folder(self.folder, self.role)
 
-    def clone(self) -> Self:
-        return self.copy_of(self.files(), self.folder)
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.files(), self.folder)
 
-    def copy_of(self, files: Files, origin: Path) -> Self:
+    def clone(self) -> Self:
+        return self.restored(self.snapshot())
+
+    def restored(self, snapshot: Snapshot) -> Self:
         twin = self.sibling(None)
         twin.gated = False
         try:
-            write_folder(twin.folder, files)
-            twin.relocate(origin)
+            write_folder(twin.folder, snapshot.files)
+            twin.relocate(snapshot.origin)
         except BaseException:
             twin.close()
             raise
@@ -216,7 +218,7 @@ class TracedSite(Site):
         return rival
 
     def _open(self, image: Image) -> Site:
-        return self.copy_of(image.files(), self.folder)
+        return self.restored(Snapshot(image.files(), self.folder))
 
     def _call(self, call: Call, passage: Passage) -> Outcome:
         self.passage = passage

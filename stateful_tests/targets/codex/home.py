@@ -4,12 +4,15 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import orjson
+
 from rollcheck.faults.tracing.changes import Role, role_by_name
 from rollcheck.faults.tracing.folder import Files, write_folder
 from rollcheck.impl.logs import rollout_id
 from rollcheck.model.calls import LogFile, Rows
-from rollcheck.model.script import TOKENS_HIGH
+from rollcheck.model.script import TOKENS_HIGH, Mishap
 from rollcheck.stateful_tests.targets import rollouts
+from rollcheck.stateful_tests.targets.codex.installation import Installation
 
 PROJECTION = "thread_history_1.sqlite"
 
@@ -38,6 +41,13 @@ wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
 """  # noqa: E501
+HOOKS = {"PreCompact": "pre_compact", "PostCompact": "post_compact"}
+HOOK = """
+[[hooks.{0}]]
+[[hooks.{0}.hooks]]
+type = "command"
+command = '''read _; read s <"$CODEX_HOME/stop"; [ $s != {1} ] || echo '{{"continue":false}}' '''
+"""
 ARGUMENTS = [
     *("-c", 'model_providers.mock.base_url="http://127.0.0.1:{port}/v1"'),
     *("-c", 'chatgpt_base_url="http://127.0.0.1:{port}/unused"'),
@@ -56,12 +66,21 @@ class Home:
         self.path = path
         self.current: dict[str, str] = {}  # The log that Codex last named, by thread.
 
-    def configure(self, blank: Files) -> None:
-        """`blank` holds Codex's empty databases, which save it from migrating its own."""
-        missing = {name: data for name, data in blank.items() if not (self.path / name).exists()}
-        write_folder(self.path, missing)
+    def configure(self, installation: Installation) -> None:
+        databases = installation.databases.items()
+        write_folder(self.path, {n: data for n, data in databases if not (self.path / n).exists()})
         (self.path.parent / "home").mkdir(exist_ok=True)
-        (self.path / "config.toml").write_text(CONFIG)
+        config = self.path / "config.toml"
+        trust = [
+            f'[hooks.state.{orjson.dumps(f"{config}:{key}").decode()}]\ntrusted_hash = "{digest}"\n'
+            for key, digest in installation.hooks.items()
+        ]
+        config.write_text(
+            "".join([CONFIG, *(HOOK.format(*each) for each in HOOKS.items()), *trust])
+        )
+
+    def arm_hook(self, mishap: Mishap | None) -> None:
+        (self.path / "stop").write_text(f"{mishap}\n")
 
     def environment(self) -> dict[str, str]:
         """Nothing of the user's: no credentials, proxies or real home."""
@@ -75,7 +94,7 @@ class Home:
         quiet = {"TZ": "UTC", "RUST_LOG": "warn", "NO_COLOR": "1"}
         return {name: str(folder) for name, folder in folders.items()} | quiet
 
-    def blank(self) -> Files:
+    def databases(self) -> Files:
         found = {}
         for path in self.path.glob("*.sqlite"):
             with closing(sqlite3.connect(path)) as db:

@@ -1,6 +1,7 @@
 """The stand-in for the model: Codex's one HTTP request, and the event stream that answers it."""
 
 import http.client
+import re
 import socket
 from contextlib import suppress
 from typing import Literal
@@ -12,6 +13,7 @@ from rollcheck.model.records import Json
 from rollcheck.stateful_tests.targets.child import timeout
 from rollcheck.stateful_tests.targets.rollouts import item_of
 
+DESK = re.compile(rb"<cwd>[^<]*(?=/work/\w+</cwd>)")  # What scripts leave out of a directory.
 RATE_LIMITS = (
     b"x-codex-primary-used-percent: 12.5\r\n"
     b"x-codex-primary-window-minutes: 300\r\n"
@@ -25,7 +27,8 @@ def read_request(peer: socket.socket) -> Request | None:
     with suppress(OSError, ValueError), peer.makefile("rb") as stream:
         if stream.readline().startswith(b"POST /v1/responses"):
             headers = http.client.parse_headers(stream)
-            body = orjson.loads(stream.read(int(headers["content-length"] or 0)))
+            text = stream.read(int(headers["content-length"] or 0))
+            body = orjson.loads(DESK.sub(b"<cwd>", text))
             purpose = orjson.loads(headers["x-codex-turn-metadata"] or "{}").get("request_kind")
             kind: Literal["turn", "summary"] = "summary" if purpose == "compaction" else "turn"
             window = int((headers["x-codex-window-id"] or "").rpartition(":")[2])

@@ -1,11 +1,9 @@
 """The harness's calls, as requests to Codex."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from rollcheck.faults.tracing.changes import Role
-from rollcheck.faults.tracing.folder import Files
 from rollcheck.faults.tracing.gate import program
 from rollcheck.model import calls
 from rollcheck.model.calls import (
@@ -22,9 +20,10 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.child import Child, Gone, last_line
+from rollcheck.stateful_tests.targets.child import Child, Gone, Launch, executable, last_line
 from rollcheck.stateful_tests.targets.codex.client import Client, Declined, Play
 from rollcheck.stateful_tests.targets.codex.home import ARGUMENTS, Home, role_in_home
+from rollcheck.stateful_tests.targets.codex.installation import Installation
 from rollcheck.stateful_tests.targets.traced import TracedSite
 
 HELLO = {
@@ -41,16 +40,17 @@ class CodexSite(TracedSite):
     filter = program(ignored_size=8)  # Over half of its writes are wake-ups, and no record is.
 
     def __init__(
-        self, binary: Path, blank: Files, profile: Profile, root: Path | None = None
+        self, installation: Installation, profile: Profile, root: Path | None = None
     ) -> None:
         super().__init__(profile, root)
-        self.binary, self.blank, self.home = binary, blank, Home(self.folder)
+        self.installation, self.home = installation, Home(self.folder)
         self.play = Play()
         self.agent = ""
 
-    def command(self) -> tuple[Sequence[str], Mapping[str, str]]:
-        self.home.configure(self.blank)
-        return [str(self.binary), *ARGUMENTS], self.home.environment()
+    def launch(self) -> Launch:
+        self.home.configure(self.installation)
+        command = [str(self.installation.binary), *ARGUMENTS]
+        return executable(command, self.home.environment(), self.root)
 
     def greet(self, child: Child) -> None:
         self.client = Client(child, self.reach)
@@ -62,7 +62,7 @@ class CodexSite(TracedSite):
         return self.client
 
     def sibling(self, root: Path | None) -> Self:
-        sibling = type(self)(self.binary, self.blank, self.profile, root)
+        sibling = type(self)(self.installation, self.profile, root)
         sibling.home.current = self.home.current.copy()
         return sibling
 
@@ -77,14 +77,25 @@ class CodexSite(TracedSite):
 
     def introduce(self) -> tuple[str, str]:
         """Its user agent, and its answer to an unknown method, which lists the known ones."""
+        binary = self.installation.binary
         try:
             self.connected().request("rollcheck/methods", {})
         except Declined as declined:
             return self.agent, str(declined)
         except Gone as gone:
             cause = f"{gone} ({last_line(self.errors)})"
-            raise HarnessError(f"{self.binary} does not run as codex app-server: {cause}") from None
-        raise HarnessError(f"{self.binary} is not Codex: it accepts an unknown method")
+            raise HarnessError(f"{binary} does not run as codex app-server: {cause}") from None
+        raise HarnessError(f"{binary} is not Codex: it accepts an unknown method")
+
+    def hook_hashes(self) -> dict[str, str]:
+        """Codex runs a hook only if its configuration holds the hash that Codex gave for it."""
+        try:
+            listed = self.connected().request("hooks/list", {"cwds": [str(self.root)]})
+        except (Declined, Gone):
+            return {}
+        prefix = f"{self.folder / 'config.toml'}:"
+        ours = (hook for hook in listed["data"][0]["hooks"] if hook["key"].startswith(prefix))
+        return {hook["key"].removeprefix(prefix): hook["currentHash"] for hook in ours}
 
     def perform(self, call: Call) -> Outcome:
         self.play = Play(call.script if isinstance(call, calls.Converse) else None)
@@ -97,20 +108,22 @@ class CodexSite(TracedSite):
         return outcome._replace(saved=self.play.saved, requests=self.requests())
 
     def _dispatch(self, client: Client, call: Call) -> Outcome:
+        cwd = self.installation.cwd
         if isinstance(call, calls.Start):
             mode = "legacy" if call.legacy else "paginated"
-            params = {"historyMode": mode, "cwd": DEFAULT_CWD, "dynamicTools": [TOOL]}
+            params = {"historyMode": mode, "cwd": cwd(DEFAULT_CWD), "dynamicTools": [TOOL]}
             return Outcome("ok", thread=self._load(client, "thread/start", params | INSTRUCTIONS))
         thread: Json = {"threadId": call.thread}
         loading = thread | INSTRUCTIONS | {"excludeTurns": True}
         match call:
             case calls.Converse(_, script):
                 client.play.thread = call.thread
+                self.home.arm_hook(script.mishap)
                 if script.prompt is None:
                     client.request("thread/compact/start", thread)
                 else:
                     text = [{"type": "text", "text": script.user_text}]
-                    client.request("turn/start", thread | {"input": text, "cwd": script.cwd})
+                    client.request("turn/start", thread | {"input": text, "cwd": cwd(script.cwd)})
                 client.finish_turn()
                 ending: Any = client.play.ending
                 return Outcome("ok", turn=client.play.turn, ending=ending)
@@ -166,7 +179,10 @@ class CodexSite(TracedSite):
         self.home.files()[name].write_bytes(data)
 
     def rows(self, name: str) -> Rows:
-        return self.home.rows(name)
+        rows = self.home.rows(name)
+        if self.installation.release < (0, 153):
+            rollouts.date_by_start(rows, self.home.files()[name].read_bytes())
+        return rows
 
     def save_projection(self) -> bytes:
         return self.home.save_projection()

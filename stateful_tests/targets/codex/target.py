@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Policy
 from rollcheck.model.script import CONTENTS
-from rollcheck.stateful_tests.targets.base import Site, Target
+from rollcheck.stateful_tests.targets.base import Target
+from rollcheck.stateful_tests.targets.codex.installation import Installation
 from rollcheck.stateful_tests.targets.codex.site import CodexSite
 from rollcheck.stateful_tests.targets.host import storage_features
 
@@ -47,23 +49,37 @@ def find_binary(name: str | None) -> Path:
 
 class CodexTarget(Target):
     def __init__(self, binary: str | None) -> None:
-        self.binary = find_binary(binary)
-        with closing(CodexSite(self.binary, {}, Profile("codex"))) as site:
+        found = find_binary(binary)
+        self.desk = tempfile.TemporaryDirectory(prefix="rollcheck-")
+        try:
+            self._meet(Installation(found, Path(self.desk.name).resolve(), {}, {}))
+        except BaseException:
+            self.close()
+            raise
+
+    def _meet(self, bare: Installation) -> None:
+        with closing(CodexSite(bare, Profile("codex"))) as site:
             agent, methods = site.introduce()
+            hooks = site.hook_hashes()
             site.stop("kill")
-            self.blank = site.home.blank()
-        found = re.search(r"/(\d+)\.(\d+)\.(\d+)", agent)
-        if found is None:
-            raise HarnessError(f"{self.binary} names no release in its user agent {agent!r}")
-        undo = {"revert": "thread/revert", "rollback": "thread/rollback"}
-        supported = {feature for feature, method in undo.items() if f"`{method}`" in methods}
+            databases = site.home.databases()
+        release = re.search(r"/(\d+)\.(\d+)\.(\d+)", agent)
+        if release is None:
+            raise HarnessError(f"{bare.binary} names no release in its user agent {agent!r}")
+        numbers = tuple(map(int, release.groups()))
+        self.installation = bare._replace(databases=databases, hooks=hooks, release=numbers)
+        undo = {name for name in ("revert", "rollback") if f"`thread/{name}`" in methods}
+        optional = [*undo, *(["undo"] if undo else []), *(["hooks"] if hooks else [])]
         self.profile = Profile(
             "codex",
-            ".".join(found.groups()),
-            storage_features() | FEATURES | supported | ({"undo"} if supported else set()),
+            ".".join(release.groups()),
+            storage_features().union(FEATURES, optional),
             retains="user-messages",
-            ordinals=policy_of(tuple(map(int, found.groups()))),
+            ordinals=policy_of(numbers),
         )
 
-    def open(self) -> Site:
-        return CodexSite(self.binary, self.blank, self.profile)
+    def open(self) -> CodexSite:
+        return CodexSite(self.installation, self.profile)
+
+    def close(self) -> None:
+        self.desk.cleanup()
