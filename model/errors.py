@@ -3,3 +3,7 @@
 
 class HarnessError(Exception):
     """Wrong use, unreadable input, or a failed harness or adapter. The message names the cause."""
+
+
+class Unsupported(HarnessError):
+    """The target lacks a feature that a scenario needs."""

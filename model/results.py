@@ -98,6 +98,7 @@ class Violation:
     replays: int = 0  # How often it was run again before being reported,
     recurred: int = 0  # and how many of those failed in the same way.
     cause: list[str] = Factory(list)  # What the scenario does beyond plain turns and restarts.
+    plugins: list[str] = Factory(list)  # What `--plugin` must load to replay it.
     evidence: Evidence = Factory(Evidence)
 
 
@@ -128,6 +129,7 @@ class Result:
     violations: list[Violation] = Factory(list)
     errors: list[str] = Factory(list)  # The harness's own failures. Never the target's.
     progress: list[tuple[float, int]] = Factory(list)  # A campaign's behaviours over seconds.
+    states: list[int] = Factory(list)  # Of an exhaustive search: new states at each depth.
     unreached: list[str] = Factory(list)  # Argument values and strikes that no scenario had.
     known: list[Violation] = Factory(list)  # Those that a known-failures file accepts.
     fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.

@@ -1,32 +1,23 @@
 """From failures to violations: grouped by cause, shrunk, replayed and saved."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.results import Evidence, Violation
+from rollcheck.model.results import Evidence, Result, Violation
 from rollcheck.reports.files import write_atomically
 from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.causes import Cause
 from rollcheck.stateful_tests.execution import Failure, execute
 from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.known import Entry
 from rollcheck.stateful_tests.shrinker import shrink
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.targets.base import Target
 
 REPLAYS = 3
 SHRINK_SECONDS = 40
-# Arguments that say where or how much, not what.
-INCIDENTAL = ("during", "thread", "at", "back", "first", "then", "turns", "drop", "gap", "size")
-
-
-def traits(steps: Iterable[Step]) -> frozenset[str]:
-    """What a scenario does beyond plain turns and restarts. Those of a shrunk one are its cause."""
-    found = set()
-    for step in (nested for each in steps for nested in each.chain()):
-        found.add(step.name)
-        found |= {f"{step.name}.{k}={v}" for k, v in step.changed().items() if k not in INCIDENTAL}
-    return frozenset(found - {"turn", "restart", "start", "kill"})
 
 
 def describe(failure: Failure, path: str) -> Violation:
@@ -43,37 +34,76 @@ def describe(failure: Failure, path: str) -> Violation:
         expected=first.expected,
         observed=first.observed,
         also=list(others)[1:],
-        cause=sorted(traits(failure.steps)),
+        cause=Cause.of(failure).words(),
         evidence=failure.evidence or Evidence(),
     )
 
 
 class Findings:
-    """The violations of one run. Their scenarios are saved under `out`, if there is one."""
+    """Adds violations to a result. Their scenarios are saved under `out`, if there is one."""
 
-    def __init__(self, target: Target, out: Path | None, only: list[str] | None = None) -> None:
-        self.target, self.out, self.only = target, out, only
-        self.violations: list[Violation] = []
-        self.errors: list[str] = []
-        self.causes: list[frozenset[str]] = []
+    def __init__(
+        self,
+        target: Target,
+        result: Result,
+        out: Path | None,
+        only: list[str] | None,
+        plugins: list[str],
+    ) -> None:
+        self.plugins = plugins
+        self.target, self.result, self.out, self.only = target, result, out, only
+        self.replays = 1 if target.profile.repeatable else REPLAYS
+        self.groups: list[tuple[Cause, Violation]] = []
 
     def attempt(self, steps: list[Step], record: bool = False) -> Failure | None:
         return execute(self.target, steps, Judge(self.target.profile, self.only), record=record)
 
-    def add(self, failure: Failure, shrink_seconds: float = SHRINK_SECONDS) -> Violation | None:
-        """Returns the violation if its cause is new."""
-        if self._count(failure):
-            return None
+    def accept(self, entries: Sequence[Entry]) -> None:
+        """Only an entry whose scenario still fails as it says can account for other failures."""
+        for entry in entries:
+            attempts = (self.attempt(entry.steps, record=True) for _ in range(self.replays))
+            failure = next(filter(None, attempts), None)
+            if failure and failure.invariant == entry.invariant:
+                self.result.known.append(self.keep(failure))
+                continue
+            self.result.fixed.append(str(entry))
+            if failure:
+                self.add(failure)
+
+    def add(self, failure: Failure, shrink_seconds: float = SHRINK_SECONDS) -> None:
+        cause = Cause.of(failure)
+        likely = next((each for known, each in self.groups if known.may_explain(cause)), None)
+        if likely and not self.worth_a_look(likely.count):
+            likely.count += 1
+            return
+        if self.target.profile.repeatable:  # A sweep looks at one thread, its scenario at all.
+            failure = self.attempt(failure.steps) or failure
         failure = shrink(failure, self.attempt, shrink_seconds)
-        if self._count(failure):
-            return None
-        replays = 1 if self.target.profile.repeatable else REPLAYS
-        again = [self.attempt(failure.steps, record=True) for _ in range(replays)]
-        same = [each for each in again if each and each.invariant == failure.invariant]
-        if failure.unprovoked_death and not same:  # It may be the machine's fault.
+        if same := self.group_of(failure):
+            same.count += 1
+            return
+        again = [self.attempt(failure.steps, record=True) for _ in range(self.replays)]
+        recurred = [each for each in again if each and each.invariant == failure.invariant]
+        if failure.unprovoked_death and not recurred:  # It may be the machine's fault.
             self.report_error(f"the target hung or died once: {failure.breaches[0].observed}")
-            return None
-        failure = same[0]._replace(steps=failure.steps) if same else failure
+            return
+        violation = self.keep(
+            failure._replace(evidence=recurred[0].evidence) if recurred else failure
+        )
+        violation.replays, violation.recurred = self.replays, len(recurred)
+        self.result.violations.append(violation)
+
+    def worth_a_look(self, count: int) -> bool:
+        """Another bug can hide behind a likely cause, so some such failures are shrunk anyway."""
+        if self.target.profile.repeatable:
+            return count < 8 or count % 16 == 0
+        return count in (4, 16) or count % 64 == 0
+
+    def group_of(self, shrunk: Failure) -> Violation | None:
+        cause = Cause.of(shrunk)
+        return next((each for known, each in self.groups if known.explains(cause)), None)
+
+    def keep(self, failure: Failure) -> Violation:
         text = scenario.dumps(failure.steps, INVARIANTS[failure.invariant].rule).encode()
         path = f"scenarios/{failure.invariant}-{hashlib.sha256(text).hexdigest()[:8]}.json"
         try:
@@ -82,20 +112,10 @@ class Findings:
         except OSError as error:  # The result holds the steps too.
             self.report_error(f"cannot save a scenario: {error.strerror}")
         violation = describe(failure, path)
-        violation.replays, violation.recurred = replays, len(same)
-        self.violations.append(violation)
-        self.causes.append(traits(failure.steps))
+        violation.plugins = self.plugins
+        self.groups.append((Cause.of(failure), violation))
         return violation
 
     def report_error(self, message: str) -> None:
-        if message not in self.errors:
-            self.errors.append(message)
-
-    def _count(self, failure: Failure) -> bool:
-        """Count the failure with a known cause that it contains, if there is one."""
-        found = traits(failure.steps)
-        for violation, cause in zip(self.violations, self.causes, strict=True):
-            if violation.invariant == failure.invariant and cause <= found:
-                violation.count += 1
-                return True
-        return False
+        if message not in self.result.errors:
+            self.result.errors.append(message)

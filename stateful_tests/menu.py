@@ -39,6 +39,7 @@ class Menu:
         self.nesting = NESTING_MAX
         self._offered: dict[type[Step], list[tuple[str, str, Argument]]] = {}
         self._operations: dict[type[Step], tuple[list[type[Step]], list[type[Step]]]] = {}
+        self._prelude: Sequence[Step] = (Turn(), Turn())
         self._points: dict[Step, dict[str, int]] = {}
 
     def missing(self, steps: Iterable[Step]) -> list[str]:
@@ -101,15 +102,21 @@ class Menu:
         nth = chooser.pick("nth", range(1, counts.get(name, 1) + 1))
         return name if nth == 1 else f"{name}#{nth}"
 
+    def rehearse_after(self, steps: Sequence[Step]) -> None:
+        self._prelude, self._points = steps, {}
+
+    def points_known(self) -> set[str]:
+        return {name for counts in self._points.values() for name in counts}
+
     def points(self, shape: Step) -> dict[str, int]:
         """How often a step passes each point, learnt by rehearsing it on the target."""
         if shape not in self._points:
             counts: dict[str, int] = {}
             with closing(Runner(self.target.open(), Judge(self.target.profile, ()))) as runner:
                 with suppress(Violated):
-                    runner.run(Turn())
-                    runner.run(Turn())
-                    runner.run(shape)
+                    for step in (*self._prelude, shape):
+                        runner.points = ()
+                        runner.run(step)
                 for name in runner.points:
                     counts[name] = counts.get(name, 0) + 1
             self._points[shape] = counts

@@ -1,14 +1,19 @@
 """What every driver shares: the options of a run, its budget, its findings and its result."""
 
+import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from attrs import frozen
+from attrs import Factory, evolve, frozen
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import InvariantCount, Result
+from rollcheck.reports.files import save_result
+from rollcheck.stateful_tests import known
 from rollcheck.stateful_tests.execution import Failure
 from rollcheck.stateful_tests.findings import SHRINK_SECONDS, Findings
 from rollcheck.stateful_tests.judge import Judge
@@ -17,6 +22,9 @@ from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.targets.base import Target
 
 CORE = "resume-equals-live"
+UNFINISHED = "had not finished"
+SAVE_SECONDS = 10
+GC_THRESHOLD = 20_000  # A check makes thousands of short-lived tuples, and hardly any cycles.
 
 
 @frozen(kw_only=True)
@@ -27,6 +35,8 @@ class Options:
     faults: list[str] | None = None  # By default all that the target supports.
     invariants: list[str] | None = None  # By default all.
     out: Path | None = None
+    known: Path | None = None  # A file of accepted failures.
+    plugins: list[str] = Factory(list)
     stop_at_first: bool = False
     shrink: bool = True
 
@@ -48,14 +58,57 @@ class Run:
         self.target, self.options, self.progress = target, options, progress
         self.menu = Menu(target, options.faults)
         self.judge = Judge(target.profile, options.invariants)
-        self.findings = Findings(target, options.out, options.invariants)
         self.result = Result(command, spec, target.profile.version, options.seed)
-        self.result.violations, self.result.errors = self.findings.violations, self.findings.errors
+        self.findings = Findings(
+            target, self.result, options.out, options.invariants, options.plugins
+        )
+        self.share: float | None = None  # Set by a driver that has no budget.
+        self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.
+        self.saver: Callable[[], None] = lambda: None
         self.started, self.cpu_started = time.monotonic(), time.process_time()
+        self.saved_at = self.started
+        if options.known:
+            self.accept_known(options.known)
+
+    def accept_known(self, path: Path) -> None:
+        runnable = []
+        for entry in known.load(path):
+            if missing := self.menu.missing(entry.steps):
+                self.result.skipped.append(f"known failure {entry}: needs {', '.join(missing)}")
+            elif entry.invariant in (self.options.invariants or [entry.invariant]):
+                runnable.append(entry)
+        self.findings.accept(runnable)
+
+    @contextmanager
+    def saving(self, folder: Path | None, who: str = "the run") -> Iterator[None]:
+        """Keep a result file up to date, so that a kill loses no finding and passes for no pass."""
+
+        def save(*errors: str) -> None:
+            result = self.finish()
+            try:
+                if folder:
+                    save_result(evolve(result, errors=[*result.errors, *errors]), folder)
+            except OSError as error:
+                self.findings.report_error(f"cannot save the result: {error.strerror}")
+
+        self.saver = partial(save, f"{who} {UNFINISHED}")
+        self.saver()
+        thresholds = gc.get_threshold()
+        gc.set_threshold(GC_THRESHOLD)
+        try:
+            yield
+        except BaseException as error:
+            self.findings.report_error(f"{who} ended early: {str(error) or 'interrupted'}")
+            raise
+        finally:
+            gc.set_threshold(*thresholds)
+            save()
 
     @property
     def used(self) -> float:
         """The share of the budget that is spent."""
+        if self.share is not None:
+            return self.share
         if self.options.seconds is not None:
             return (time.monotonic() - self.started) / max(self.options.seconds, 1e-9)
         return self.result.steps / (self.options.steps or self.target.steps_budget)
@@ -68,8 +121,16 @@ class Run:
         """Account for one finished scenario."""
         self.result.scenarios += 1
         self.result.steps += len(steps)
+        for step in (nested for each in steps for nested in each.chain()):
+            self.values.update(
+                (step.name, *pair) for pair in step.changed().items() if pair[0] != "during"
+            )
+        found = len(self.result.violations)
         if failure:
             self.findings.add(failure, SHRINK_SECONDS if self.options.shrink else 0)
+        if len(self.result.violations) > found or time.monotonic() > self.saved_at + SAVE_SECONDS:
+            self.saver()
+            self.saved_at = time.monotonic()
         if self.progress:
             done = f"{self.result.scenarios:,} scenarios, {self.judge.crash_states:,} crash states"
             self.progress(self.used, f"{done}, {len(self.result.violations)} violations")
@@ -85,6 +146,7 @@ class Run:
         }
         result.faults_unsupported = self.menu.unsupported
         result.points = dict(sorted(judge.points.items()))
+        result.unreached = self.unreached()
         result.invariants = {
             name: InvariantCount(
                 invariant.rule,
@@ -96,10 +158,23 @@ class Run:
         }
         return result
 
-    def conclude(self) -> Result:
-        """A run that never checked the core promise has shown nothing, and must not pass."""
-        result = self.finish()
-        core = self.options.invariants or [CORE]
-        if not result.violations and not any(self.judge.invariants[name] for name in core):
-            result.errors.append(f"the run never checked {' or '.join(core)}")
-        return result
+    def unreached(self) -> list[str]:
+        values = [
+            f"{kind.name}({name}={value})"
+            for kind in self.menu.kinds
+            for name, _, argument in self.menu.offered(kind)
+            if argument.kind == "choice"
+            for value in dict.fromkeys([*argument.common, *argument.rare])
+            if value != argument.common[0] and (kind.name, name, value) not in self.values
+        ]
+        struck = {key.partition(" ")[2] for key in self.judge.points}
+        return values + sorted(f"a fault at {point}" for point in self.menu.points_known() - struck)
+
+
+def require_core(result: Result, options: Options) -> Result:
+    """A run that never checked the core promise has shown nothing, and must not pass."""
+    core = options.invariants or [CORE]
+    counts = [result.invariants[name].checks for name in core if name in result.invariants]
+    if not (result.violations or result.errors or any(counts)):
+        result.errors.append(f"the run never checked {' or '.join(core)}")
+    return result

@@ -69,7 +69,7 @@ def from_json(document: Any, source: object = "scenario") -> list[Step]:
 def _steps(document: Any) -> list[Step]:
     if not isinstance(document, dict):
         raise HarnessError('a scenario is a JSON object with "steps"')
-    _known(document, ("version", "note", "steps", "behaviours"), "the scenario", "key")
+    require_known(document, ("version", "note", "steps", "behaviours"), "the scenario", "key")
     behaviours = document.get("behaviours", [])
     if not isinstance(behaviours, list) or any(type(each) is not int for each in behaviours):
         raise HarnessError('"behaviours" must be a list of numbers')
@@ -86,10 +86,10 @@ def step_from_json(raw: Any, place: str, depth: int = 0) -> Step:
         raise HarnessError(f'{place}: expected an object such as {{"step": "turn"}}')
     if depth > NESTING_MAX:
         raise HarnessError(f"{place}: steps may nest at most {NESTING_MAX} deep")
-    _known([raw["step"]], STEPS, place, "step")
+    require_known([raw["step"]], STEPS, place, "step")
     kind, place = STEPS[raw["step"]], f"{place} ({raw['step']})"
     values = {name: value for name, value in raw.items() if name != "step"}
-    _known(values, kind.arguments, place, "argument")
+    require_known(values, kind.arguments, place, "argument")
     for name, value in values.items():
         values[name] = _value(kind.arguments[name], value, f"{place}, {name}", depth)
     return kind(**values)
@@ -112,7 +112,7 @@ def _value(argument: Argument, value: Any, place: str, depth: int) -> Any:
     return value
 
 
-def _known(names: Iterable[str], allowed: Iterable[str], place: str, what: str) -> None:
+def require_known(names: Iterable[str], allowed: Iterable[str], place: str, what: str) -> None:
     choices = list(allowed)
     for name in names:
         if name not in choices:

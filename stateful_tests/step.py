@@ -20,6 +20,7 @@ S = TypeVar("S", bound="Step")
 STEPS: dict[str, type["Step"]] = {}
 # The operations that a fault can strike, each as often as it is to be picked.
 CALLS = (*["turn"] * 6, "compact", "compact", "restart", "fork", "revert", "start")
+EVERYWHERE = "checkpoints reconstruction projection"
 DEATHS = ("crash", "power-loss", "crash-sweep")  # No other fault goes around these.
 
 
@@ -121,7 +122,7 @@ class Step:
 
 @dataclass_transform(frozen_default=True)
 def step(
-    name: str, needs: str = "", fault: bool = False, area: str = "", weight: int = 1
+    name: str, needs: str = "", fault: bool = False, area: str = EVERYWHERE, weight: int = 1
 ) -> Callable[[type[S]], type[S]]:
     """Register a step type. `needs` and `area` are lists separated by spaces."""
 

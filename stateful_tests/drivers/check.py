@@ -14,7 +14,7 @@ from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Leave, machine
 from rollcheck.stateful_tests.execution import Failure, execute
 from rollcheck.stateful_tests.images import Novelty
-from rollcheck.stateful_tests.run import Run
+from rollcheck.stateful_tests.run import Run, require_core
 from rollcheck.stateful_tests.step import Step
 
 IMAGES_PER_STEP = 0.7
@@ -68,4 +68,4 @@ def check(run: Run, folders: Iterable[Path]) -> Result:
     run_saved(run, folders)
     if not run.over:
         run_machines(run)
-    return run.conclude()
+    return require_core(run.finish(), run.options)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rollcheck.model.errors import HarnessError
+from rollcheck.model.errors import Unsupported
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.findings import describe
@@ -13,9 +13,14 @@ from rollcheck.stateful_tests.step import Step
 def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     missing = run.menu.missing(steps)
     if missing:
-        raise HarnessError(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
+        raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
     failure = execute(run.target, steps, run.judge, record=True)
     run.note(steps, None)
-    if failure:
+    run.result.violations.clear()  # The verdict is on this scenario, not on the known failures.
+    run.result.fixed.clear()
+    known = failure and run.findings.group_of(failure)
+    if not known:
+        run.result.known.clear()
+    if failure and not known:
         run.result.violations.append(describe(failure, str(path.resolve())))
     return run.finish()

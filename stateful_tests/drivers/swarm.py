@@ -8,13 +8,14 @@ its fault struck. Nothing is read from the target's code, so the search works on
 
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from random import Random
 from zlib import crc32
 
 import attrs
 
 from rollcheck.model.chooser import Swarm
+from rollcheck.model.results import Result
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.images import Novelty
@@ -25,9 +26,9 @@ from rollcheck.stateful_tests.steps.operations import Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 STEPS_MAX = 24
-SAVE_SECONDS = 10
 # The first steps of a campaign find most bugs of logic. Crash images then get most of the time.
 IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
+IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten steps.
 OPENING_STEPS = 4000
 
 
@@ -48,25 +49,19 @@ class Fuzzer:
         self.previous = self.setting = ""
         run.result.skipped += self.corpus.unreadable
 
-    def go(self, save: Callable[[], None] = lambda: None) -> None:
-        """`save` is called at each new finding, and every few seconds."""
-        run, result = self.run, self.run.result
-        saved_at, found = time.monotonic(), 0
+    def go(self) -> Result:
+        run, progress = self.run, self.run.result.progress
         while not run.over:
             self.try_one()
             elapsed = time.monotonic() - run.started
-            if run.over or not result.progress or elapsed > 1.1 * result.progress[-1][0] + 0.1:
-                result.progress.append((round(elapsed, 2), len(self.corpus.behaviours)))
-            if len(result.violations) > found or time.monotonic() > saved_at + SAVE_SECONDS:
-                saved_at, found = time.monotonic(), len(result.violations)
-                save()
+            if run.over or not progress or elapsed > 1.1 * progress[-1][0] + 0.1:
+                progress.append((round(elapsed, 2), len(self.corpus.behaviours)))
+        return run.finish()
 
     def try_one(self) -> None:
         run, chooser = self.run, Swarm(self.random)
-        if run.result.steps >= self.opening and run.target.profile.repeatable:
-            self.images.images_per_step = IMAGES_PER_STEP
-        elif not run.target.profile.repeatable:
-            self.images.images_per_step = 1.0
+        if run.result.steps >= self.opening:
+            self.images.images_per_step = IMAGES_PER_STEP if self.opening else IMAGES_PER_SLOW_STEP
         # Variations pay once fresh scenarios stop being new by themselves.
         share = min(len(self.corpus.entries) / 1000, 0.5)
         varied = self.variation(chooser) if self.random.random() < share else []
@@ -98,7 +93,10 @@ class Fuzzer:
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
         random, tried = self.random, self.tried
-        kinds: list[type[Step]] = [Turn, *random.choices(self.kinds, self.weights, k=random.randint(3, 8))]
+        kinds: list[type[Step]] = [
+            Turn,
+            *random.choices(self.kinds, self.weights, k=random.randint(3, 8)),
+        ]
         yield from self.menu.opening(chooser)
         for _ in range(random.randint(4, 12)):
             steps = [

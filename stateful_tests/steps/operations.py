@@ -9,7 +9,6 @@ from rollcheck.model.script import CONTENTS, DEFAULT_CWD, LONG, Ending
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, step
 
-EVERYWHERE = "checkpoints reconstruction projection"
 CWDS = ("/work/b", DEFAULT_CWD)
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
 
@@ -29,7 +28,7 @@ class Start(Step):
         runner.start(self.legacy)
 
 
-@step("turn", area=EVERYWHERE, weight=8)
+@step("turn", weight=8)
 class Turn(Step):
     """Send a message and let the model answer, after any tool calls.
 
@@ -83,7 +82,7 @@ class Compact(Step):
         return True
 
 
-@step("restart", area=EVERYWHERE)
+@step("restart")
 class Restart(Step):
     """Exit cleanly, then resume a thread in a new process."""
 

@@ -9,7 +9,7 @@ from rollcheck.model.calls import Contest, Death, Injection, Strike
 from rollcheck.model.script import Mishap
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, operation, point, step
-from rollcheck.stateful_tests.steps.operations import EVERYWHERE, Turn
+from rollcheck.stateful_tests.steps.operations import Turn
 
 
 def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
@@ -35,7 +35,7 @@ def cut_choice() -> str:
     return choice(CUTS[0], CUTS[1], rare=CUTS[2:])
 
 
-@step("kill", fault=True, area=EVERYWHERE)
+@step("kill", fault=True)
 class Kill(Step):
     """SIGKILL the process while it is idle."""
 
@@ -43,7 +43,7 @@ class Kill(Step):
         runner.stop("kill")
 
 
-@step("crash", needs="crash-points", fault=True, area=EVERYWHERE, weight=3)
+@step("crash", needs="crash-points", fault=True, weight=3)
 class Crash(Step):
     """SIGKILL the process at an await point."""
 
@@ -69,7 +69,7 @@ class PowerLoss(Step):
         die(runner, "power-loss", strike, self.during)
 
 
-@step("crash-sweep", needs="images", fault=True, area=EVERYWHERE)
+@step("crash-sweep", needs="images", fault=True)
 class Sweep(Step):
     """Run an operation once, and check every image that a kill or power loss in it could leave."""
 

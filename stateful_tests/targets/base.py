@@ -31,6 +31,7 @@ FEATURES = {
     "crash-points": "can be killed at a named point of a call",
     "endings": "a turn can fail or be interrupted",
     "events": "shows the events and hooks of a compaction",
+    "fingerprint": "its whole state can be hashed, for exhaustive search",
     "foreign-records": "reads every kind of Codex record exactly by the published rules",
     "fork": "forks a thread at its latest turn",
     "fork-at-turn": "forks a thread at an earlier turn",
@@ -138,6 +139,10 @@ class Site(ABC):
 
     def set_policy(self, policy: Policy) -> None:
         """ordinal-policies: for the next process. Updates `profile`."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> Hashable:
+        """fingerprint: equal for sites that will behave alike from now on."""
         raise NotImplementedError
 
     def clone(self) -> "Site":

@@ -1,7 +1,8 @@
 """The reference store, or a mutant of it, as a target: simulated, or on asyncio with real files."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +27,7 @@ from rollcheck.stateful_tests.targets.base import FEATURES, CrashImage, Site, Ta
 from rollcheck.stateful_tests.targets.camera import Camera
 
 BLOCK = 4096  # Small, so that short logs are read and projected in several parts too.
+PLAIN = (int, str, tuple, list, dict, deque)
 PAGES_MAX = 1000
 
 
@@ -266,6 +268,17 @@ class ReferenceSite(Site):
 
     def set_policy(self, policy: Policy) -> None:
         self.profile = evolve(self.profile, ordinals=policy)
+
+    def fingerprint(self) -> Hashable:
+        image = self.storage.image()
+        sessions = self.store.sessions.values() if self.running else ()
+        memory = [
+            {name: value for name, value in vars(part).items() if isinstance(value, PLAIN)}
+            for session in sessions
+            for part in (session, session.writer)
+        ]
+        rows = [self.rows(name) for name in image.files]
+        return repr((image.files, image.synced, image.clock, rows, memory, self.profile.ordinals))
 
     def clone(self) -> Site:
         return self._open(self.storage.image())

@@ -30,6 +30,11 @@ Out = Annotated[Path, Option(metavar="DIR", help="Folder for the result, reports
 Faults = Annotated[str | None, Option(help="Kinds of fault, separated by commas, or 'none'.")]
 Invariants = Annotated[str | None, Option(help="Check only these, separated by commas.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Count each invariant, fault and point.")]
+Known = Annotated[Path | None, Option(metavar="FILE", help="Accept the failures listed here.")]
+Plugins = Annotated[
+    list[str] | None, Option("--plugin", metavar="MODULE", help="Load this module or .py file.")
+]
+First = Annotated[bool, Option("--first", help="Stop at the first violation.")]
 
 
 def names(text: str | None) -> list[str] | None:
@@ -75,7 +80,9 @@ def check(
     scenarios: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Also run the scenarios in this folder.")
     ] = None,
-    first: Annotated[bool, Option("--first", help="Stop at the first violation.")] = False,
+    known: Known = None,
+    plugins: Plugins = None,
+    first: First = False,
     verbose: Verbose = False,
 ) -> None:
     """Run the saved scenarios, then the state machines."""
@@ -90,6 +97,8 @@ def check(
             progress=progress,
             faults=names(faults),
             invariants=names(invariants),
+            known=known,
+            plugins=plugins or [],
             stop_at_first=first,
             **options,
         )
@@ -101,13 +110,14 @@ def replay(
     scenario: Path,
     target: TargetName = "reference",
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a result and reports.")] = None,
+    plugins: Plugins = None,
     verbose: Verbose = False,
 ) -> None:
     """Run one scenario and explain the verdict."""
     from rollcheck import api
     from rollcheck.reports.terminal import render, violation_lines
 
-    result = api.replay(scenario, target, out=out)
+    result = api.replay(scenario, target, out=out, plugins=plugins or [])
     for violation in result.violations:
         calls = [f"  {each.call:<24}{each.answer}" for each in violation.evidence.timeline]
         print(render(["calls made:", *calls, *violation_lines(violation, target, None)]))
@@ -117,3 +127,118 @@ def replay(
     checked = sum(bool(count.checks) for count in result.invariants.values())
     name = f"{target} {result.target_version}".strip()
     print(render([f"HELD: {name} kept {checked} invariants over {result.steps} steps"]))
+
+
+@app.command()
+def fuzz(
+    target: TargetName = "reference",
+    seconds: Seconds = None,
+    steps: Steps = None,
+    workers: Annotated[
+        int | None, Option("--workers", "-n", min=1, max=1024, help="Processes to run.")
+    ] = None,
+    corpus: Annotated[
+        Path | None, Option(metavar="DIR", help="Scenarios to build on and add to.")
+    ] = None,
+    shard: Annotated[
+        str, Option(metavar="I/N", help="This machine's place in a CI matrix.")
+    ] = "1/1",
+    seed: Seed = 0,
+    out: Out = DEFAULT_OUT,
+    faults: Faults = None,
+    invariants: Invariants = None,
+    known: Known = None,
+    plugins: Plugins = None,
+    first: First = False,
+    verbose: Verbose = False,
+) -> None:
+    """Run a long campaign that goes on past failures."""
+    from rollcheck import api
+
+    index, _, total = shard.partition("/")
+    if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
+        raise typer.BadParameter(f"{shard!r} is not I/N with I from 1 to N", param_hint="--shard")
+    options: dict[str, Any] = {"seed": seed, "seconds": seconds, "steps": steps, "out": out}
+    with progress_bar() as progress:
+        result = api.fuzz(
+            target,
+            workers=workers,
+            corpus=corpus,
+            shard=shard,
+            progress=progress,
+            faults=names(faults),
+            invariants=names(invariants),
+            known=known,
+            plugins=plugins or [],
+            stop_at_first=first,
+            **options,
+        )
+    conclude(result, out, verbose)
+
+
+@app.command()
+def explore(
+    target: TargetName = "reference",
+    depth: Annotated[int, Option(min=1, max=12, help="Steps in a scenario, at most.")] = 2,
+    max_faults: Annotated[int, Option(min=0, help="Faults in a scenario, at most.")] = 1,
+    out: Out = DEFAULT_OUT,
+    faults: Faults = None,
+    plugins: Plugins = None,
+    verbose: Verbose = False,
+) -> None:
+    """Run every scenario within a bound, and give the shortest counterexamples."""
+    from rollcheck import api
+
+    with progress_bar() as progress:
+        result = api.explore(
+            target,
+            depth=depth,
+            max_faults=max_faults,
+            progress=progress,
+            out=out,
+            faults=names(faults),
+            plugins=plugins or [],
+        )
+    print(f"bound: {depth} steps, {max_faults} of them faults, common arguments, the newest thread")
+    print(f"new states at each depth: {', '.join(map(str, result.states))}")
+    conclude(result, out, verbose)
+
+
+@app.command()
+def merge(
+    results: Annotated[list[Path], Argument(help="The --out folders of shards.")],
+    out: Out = DEFAULT_OUT,
+    corpus: Annotated[Path | None, Option(metavar="DIR", help="The corpus to merge into.")] = None,
+    corpus_from: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A shard's corpus.")
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Merge the results and corpora of a campaign's shards."""
+    from rollcheck import api
+    from rollcheck.stateful_tests.plugins import load
+
+    if corpus_from and not corpus:
+        raise typer.BadParameter("needs --corpus to merge into", param_hint="--corpus-from")
+    load(plugins or [])
+    result = api.merge(results, out)
+    if corpus:
+        print(f"the corpus has {api.merge_corpora(corpus_from or [], corpus):,} scenarios")
+    conclude(result, out)
+
+
+@app.command()
+def accept(
+    file: Annotated[Path, Argument(help="The known-failures file to write.")],
+    result: Annotated[
+        Path, Option("--from", metavar="DIR", help="A run's --out folder.")
+    ] = DEFAULT_OUT,
+    plugins: Plugins = None,
+) -> None:
+    """Write a run's violations, old and new, into a known-failures file."""
+    from rollcheck.reports.files import load_result
+    from rollcheck.stateful_tests import known
+    from rollcheck.stateful_tests.plugins import load
+
+    load(plugins or [])
+    print(f"{file} lists {known.update(file, load_result(result))} known failure(s)")

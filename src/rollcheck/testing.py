@@ -1,0 +1,82 @@
+"""The pytest plugin: one test for each invariant and each saved scenario.
+
+    from rollcheck.testing import conformance
+
+    TestStore = conformance("command:python my_adapter.py")
+
+It has no entry point and no hooks, so a suite that does not import it pays nothing.
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from rollcheck import api
+from rollcheck.model.errors import HarnessError, Unsupported
+from rollcheck.model.invariants import INVARIANTS
+from rollcheck.model.results import Result, Violation
+from rollcheck.reports.files import RESULT_NAME, load_result
+from rollcheck.reports.terminal import render, violation_lines
+from rollcheck.stateful_tests import plugins, scenario
+
+
+def conformance(
+    target: str = "reference", *, scenarios: Iterable[Path | str] = (), **options: Any
+) -> type:
+    """A test class. `options` are those of `rollcheck.api.check`, except `out`."""
+    plugins.load(options.get("plugins", ()))
+    paths = [path for path, _ in scenario.load_folders([scenario.SAVED, *map(Path, scenarios)])]
+    key = hashlib.sha256(repr((target, sorted(options.items()))).encode()).hexdigest()[:12]
+
+    def fail(violations: list[Violation], folder: Path) -> None:
+        lines = [line for each in violations for line in violation_lines(each, target, folder)]
+        if lines:
+            pytest.fail(render(lines), pytrace=False)
+
+    class Conformance:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def generated(cls, tmp_path_factory: pytest.TempPathFactory) -> tuple[Result, Path]:
+            """One run serves every invariant's test, in all of pytest-xdist's workers."""
+            base = tmp_path_factory.getbasetemp()
+            folder = (
+                base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+            ) / f"rollcheck-{key}"
+            with folder.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not (folder / RESULT_NAME).exists():
+                    api.check(target, generated_only=True, out=folder, **options)
+            result = load_result(folder)
+            if result.errors:
+                raise HarnessError("; ".join(result.errors))
+            return result, folder
+
+        @pytest.mark.parametrize("name", sorted(INVARIANTS))
+        def test_invariant(self, name: str, generated: tuple[Result, Path]) -> None:
+            result, folder = generated
+            fail([v for v in result.violations if name in (v.invariant, *v.also)], folder)
+            if fixed := [entry for entry in result.fixed if entry.startswith(f"{name} ")]:
+                pytest.fail(f"a known failure now passes: {fixed[0]}", pytrace=False)
+            if any(name in (known.invariant, *known.also) for known in result.known):
+                pytest.xfail("a known failure")
+            count = result.invariants[name]
+            if not count.checks:
+                why = f"needs {', '.join(count.missing)}" if count.missing else "never exercised"
+                pytest.skip(f"not checked: {why}")
+
+        @pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
+        def test_scenario(self, path: Path) -> None:
+            try:
+                result = api.replay(path, target, **options)
+            except Unsupported as unsupported:
+                pytest.skip(str(unsupported))
+            fail(result.violations, path.parent)
+            if result.known:
+                pytest.xfail("a known failure")
+
+    return Conformance

@@ -1,0 +1,116 @@
+"""A campaign on several workers, which are pytest-xdist processes.
+
+Each worker runs one test of `lanes.py` until the deadline, and saves its own result as it goes.
+xdist replaces a worker that dies, and the replacement takes one of the spare tests.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from rollcheck.model.results import Result
+from rollcheck.reports.files import CONVERTER, load_result
+from rollcheck.stateful_tests.merging import merged
+from rollcheck.stateful_tests.run import UNFINISHED, Options
+
+PLAN_VARIABLE = "ROLLCHECK_CAMPAIGN"
+WORKERS_FOLDER = "workers"
+REPLACEMENTS = 8
+GRACE_SECONDS = 20
+
+
+@frozen
+class Plan:
+    target: str
+    options: Options
+    corpus: Path | None
+    shard: str
+    workers: int
+    deadline: float | None  # Seconds since 1970.
+    parent: int
+    folder: Path  # Each worker's result goes into a folder of its own under this one.
+
+
+def worker_results(folder: Path) -> list[Result]:
+    return [load_result(path) for path in sorted(folder.glob("*/result.json"))]
+
+
+def run_workers(plan: Plan, progress: Callable[[float, str], None] | None) -> Result:
+    started = time.monotonic()
+    environment = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    environment[PLAN_VARIABLE] = json.dumps(CONVERTER.unstructure(plan))
+    with (
+        tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch,
+        open(f"{scratch}/log", "w+") as log,
+    ):
+        environment["TMPDIR"] = scratch  # What a killed worker leaves goes with this folder.
+        command = [
+            *(sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"),
+            *(
+                "--rootdir",
+                scratch,
+                "-p",
+                "no:cacheprovider",
+                "-p",
+                "xdist.plugin",
+                "--assert=plain",
+            ),
+            *("-n", str(plan.workers), "--max-worker-restart", str(REPLACEMENTS)),
+            *("--pyargs", "rollcheck.stateful_tests.drivers.lanes"),
+        ]
+        options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
+        try:
+            while not _ended(process):
+                if progress:
+                    _show(plan, started, progress)
+        finally:
+            _end(process)
+        log.seek(0)
+        last_words = log.read().strip().rpartition("\n")[2]
+    parts = worker_results(plan.folder)
+    result = merged(parts) if parts else Result("fuzz", plan.target)
+    result.seconds = round(time.monotonic() - started, 3)
+    result.errors = [
+        error.replace(UNFINISHED, "died; its findings are kept") for error in result.errors
+    ]
+    if process.returncode != 0 and not result.errors:
+        result.errors.append(f"a worker failed before it saved anything: {last_words}")
+    return result
+
+
+def _ended(process: "subprocess.Popen[bytes]") -> bool:
+    try:
+        process.wait(1)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """Interrupt the workers, so that they stop their targets and save."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGINT)
+        try:
+            process.wait(GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _show(plan: Plan, started: float, progress: Callable[[float, str], None]) -> None:
+    parts = worker_results(plan.folder)
+    steps, seconds = sum(part.steps for part in parts), plan.options.seconds
+    share = (time.monotonic() - started) / seconds if seconds else steps / (plan.options.steps or 1)
+    found = len(merged(parts).violations) if parts else 0
+    progress(share, f"{steps:,} steps on {plan.workers} workers, {found} violations")

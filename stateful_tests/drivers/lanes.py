@@ -1,0 +1,41 @@
+"""The tests that a campaign's pytest-xdist workers run. See `campaign.py`."""
+
+import json
+import os
+import time
+from contextlib import closing
+from functools import cache
+
+import pytest
+from attrs import evolve
+
+from rollcheck.reports.files import CONVERTER
+from rollcheck.stateful_tests import plugins
+from rollcheck.stateful_tests.corpus import Corpus
+from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
+from rollcheck.stateful_tests.drivers.swarm import Fuzzer
+from rollcheck.stateful_tests.run import Run
+from rollcheck.stateful_tests.targets import load_target
+
+PLAN = CONVERTER.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
+
+
+@pytest.mark.parametrize("ticket", range(2 * (PLAN.workers + REPLACEMENTS)))
+def test_lane(ticket: int) -> None:
+    """xdist deals several tests to each worker. The first does all of that worker's work."""
+    work(os.environ["PYTEST_XDIST_WORKER"])
+
+
+@cache
+def work(worker: str) -> None:
+    options = PLAN.options
+    seconds = PLAN.deadline and PLAN.deadline - time.time()
+    if seconds is not None and seconds <= 0:
+        return
+    steps = options.steps and -(-options.steps // PLAN.workers)
+    plugins.load(options.plugins)
+    with closing(load_target(PLAN.target)) as target:
+        run = Run("fuzz", PLAN.target, target, evolve(options, seconds=seconds, steps=steps))
+        run.progress = lambda share, status: os.kill(PLAN.parent, 0)  # Raises once it is gone.
+        with run.saving(PLAN.folder / worker, f"worker {worker}"):
+            Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()

@@ -1,0 +1,70 @@
+"""One result from those of several workers or shards."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from attrs import evolve
+
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.results import InvariantCount, Result, Violation
+
+
+def merged(parts: Sequence[Result]) -> Result:
+    first = parts[0]
+    for part in parts:
+        if (part.target, part.target_version) != (first.target, first.target_version):
+            names = [f"{each.target} {each.target_version}".strip() for each in (first, part)]
+            raise HarnessError(f"cannot merge results of {names[0]} and of {names[1]}")
+    invariants: dict[str, list[InvariantCount]] = {}
+    for part in parts:
+        for name, count in part.invariants.items():
+            invariants.setdefault(name, []).append(count)
+    return evolve(
+        first,
+        seconds=max(part.seconds for part in parts),
+        cpu_seconds=round(sum(part.cpu_seconds for part in parts), 3),
+        scenarios=sum(part.scenarios for part in parts),
+        steps=sum(part.steps for part in parts),
+        crash_states=sum(part.crash_states for part in parts),
+        invariants={
+            name: evolve(
+                counts[0],
+                checks=sum(count.checks for count in counts),
+                by_fault=_added(count.by_fault for count in counts),
+            )
+            for name, counts in invariants.items()
+        },
+        faults=_added(part.faults for part in parts),
+        points=_added(part.points for part in parts),
+        violations=_grouped(each for part in parts for each in part.violations),
+        known=_grouped(each for part in parts for each in part.known),
+        fixed=_joined(part.fixed for part in parts),
+        errors=_joined(part.errors for part in parts),
+        skipped=_joined(part.skipped for part in parts),
+        unreached=[name for name in first.unreached if all(name in p.unreached for p in parts)],
+        # Parts reach many of the same behaviours, so their counts cannot be added.
+        progress=max(
+            (part.progress for part in parts), key=lambda line: line[-1][1] if line else 0
+        ),
+    )
+
+
+def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for each in counts:
+        total.update(each)
+    return dict(total)
+
+
+def _joined(lists: Iterable[list[str]]) -> list[str]:
+    return list(dict.fromkeys(entry for each in lists for entry in each))
+
+
+def _grouped(violations: Iterable[Violation]) -> list[Violation]:
+    groups: dict[tuple[str, ...], Violation] = {}
+    for each in sorted(violations, key=lambda each: len(each.steps)):
+        key = each.invariant, *each.cause
+        groups[key] = (
+            evolve(groups[key], count=groups[key].count + each.count) if key in groups else each
+        )
+    return list(groups.values())

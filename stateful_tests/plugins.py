@@ -1,0 +1,39 @@
+"""Loading users' steps, faults, invariants and mutants. Importing a module registers them."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import rollcheck.stateful_tests.steps  # noqa: F401  (the built-in ones come first)
+from rollcheck.model.errors import HarnessError
+
+GROUP = "rollcheck"
+
+
+@cache
+def installed() -> list[str]:
+    return [entry.module for entry in entry_points(group=GROUP)]
+
+
+def load(names: Iterable[str] = ()) -> None:
+    """Each name is a module, or the path of a `.py` file."""
+    for name in [*installed(), *names]:
+        try:
+            if name.endswith(".py"):
+                _load_file(Path(name).resolve())
+            else:
+                importlib.import_module(name)
+        except Exception as error:
+            raise HarnessError(f"cannot load the plugin {name}: {error!r}") from error
+
+
+@cache
+def _load_file(path: Path) -> None:
+    spec = importlib.util.spec_from_file_location(f"rollcheck_plugin_{path.stem}", path)
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
