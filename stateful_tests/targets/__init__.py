@@ -1,12 +1,22 @@
-"""The implementations under test, by the name that the command line gives them."""
+"""The implementations under test, by the name that the command line gives them.
+
+Adapters import this package in interpreters that lack our dependencies, so it imports them late.
+"""
+
+from typing import TYPE_CHECKING
 
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.targets.base import Target
 
-FORMS = "reference, reference:files, mutant:NAME or codex[:BINARY]"
+if TYPE_CHECKING:
+    from rollcheck.stateful_tests.targets.base import Target
+
+FORMS = (
+    "reference[:files], mutant:NAME, served[:MUTANT], codex[:BINARY], pi[:PACKAGE_DIR], "
+    "openai-agents[:PYTHON], python:MODULE:FACTORY or command:COMMAND LINE"
+)
 
 
-def load_target(spec: str) -> Target:
+def load_target(spec: str) -> "Target":
     kind, _, argument = spec.partition(":")
     if kind in ("reference", "mutant"):
         from rollcheck.stateful_tests.targets.reference import load_reference
@@ -16,4 +26,15 @@ def load_target(spec: str) -> Target:
         from rollcheck.stateful_tests.targets.codex.target import CodexTarget
 
         return CodexTarget(argument or None)
-    raise HarnessError(f"unknown target {spec!r}: expected {FORMS}")
+    from rollcheck.stateful_tests.targets.protocol import forms
+
+    loaders = {
+        "command": forms.command,
+        "python": forms.python,
+        "served": forms.served,
+        "pi": forms.pi,
+        "openai-agents": forms.openai_agents,
+    }
+    if kind not in loaders:
+        raise HarnessError(f"unknown target {spec!r}: expected {FORMS}")
+    return loaders[kind](argument)

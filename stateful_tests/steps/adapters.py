@@ -1,0 +1,74 @@
+"""Faults for stores behind the adapter protocol, whatever the format of their files."""
+
+from typing import TYPE_CHECKING, cast
+
+from rollcheck.faults.tears import torn
+from rollcheck.model.calls import Converse, Outcome, Resume
+from rollcheck.model.script import Script
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.step import Step, choice, step
+from rollcheck.stateful_tests.steps.operations import thread_choice
+
+if TYPE_CHECKING:
+    from rollcheck.stateful_tests.targets.protocol.site import AdapterSite
+
+
+@step("torn-line", needs="line-logs", fault=True, area="reconstruction", weight=2)
+class TornLine(Step):
+    """Kill the process, and leave the start of one more line at the end of each log."""
+
+    cut: str = choice("half", "in-character")
+
+    def run(self, runner: Runner) -> bool:
+        runner.stop("kill")
+        done = False
+        for path in cast("AdapterSite", runner.site).line_logs():
+            data = path.read_bytes()
+            if data.endswith(b"\n"):  # The last line again stands for the next one.
+                path.write_bytes(data + torn(data[data.rfind(b"\n", 0, -1) + 1 :], self.cut))
+                done = True
+        runner.observer.note("tear the logs")
+        return done
+
+
+@step("overtaken", needs="concurrent-compaction", fault=True, area="checkpoints")
+class Overtaken(Step):
+    """Another process takes a turn while a compaction waits for its summary.
+
+    The summary cannot cover that turn, so the store must keep the turn after it, or give up.
+    """
+
+    thread: int = thread_choice()
+
+    def run(self, runner: Runner) -> bool:
+        thread, site = runner.thread(self.thread), cast("AdapterSite", runner.site)
+        if not thread.established or thread.behind or not all(s.history for s in thread.live):
+            return False
+        runner.turns += 2
+        compaction, turn = Script(runner.turns - 1, prompt=None), Script(runner.turns)
+        runner.observer.expect(turn)
+        overtaking: list[Outcome] = []
+        rival = site.rival()
+
+        def overtake() -> None:
+            if not overtaking and rival.call(Resume(thread.ref)).status == "ok":
+                overtaking.append(rival.call(Converse(thread.ref, turn)))
+
+        site.meanwhile = overtake
+        try:
+            outcome = site.call(Converse(thread.ref, compaction))
+        finally:
+            site.meanwhile = None
+            rival.stop(None)
+        runner.observer.note("compact, with a second writer's turn before the summary")
+        runner.observer.forget_view(thread)
+        abandoned = thread.copy()
+        list(thread.converse(compaction, outcome))
+        thread.live = thread.live + abandoned.live
+        for answer in overtaking:
+            list(thread.converse(turn, answer))
+            if answer.status == "ok" and answer.saved:
+                thread.acknowledge()
+        thread.since = "second-writer"
+        runner.stop("kill")
+        return bool(overtaking)

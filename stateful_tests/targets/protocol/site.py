@@ -1,0 +1,204 @@
+"""The harness's calls, as requests to an adapter."""
+
+import marshal
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Self
+
+from attrs import evolve
+
+from rollcheck.impl.logs import rollout_id
+from rollcheck.model import calls
+from rollcheck.model.calls import (
+    Call,
+    ListedTurn,
+    LogFile,
+    Outcome,
+    Profile,
+    Request,
+    Rows,
+    Strike,
+    View,
+)
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Json, Policy
+from rollcheck.model.results import Breach
+from rollcheck.model.script import Item, tokens_of
+from rollcheck.stateful_tests.runner import Violated
+from rollcheck.stateful_tests.targets import rollouts
+from rollcheck.stateful_tests.targets.child import Child, Gone, Launch
+from rollcheck.stateful_tests.targets.protocol import messages
+from rollcheck.stateful_tests.targets.protocol.connection import Connection, Declined
+from rollcheck.stateful_tests.targets.protocol.stage import Stage, view_of
+from rollcheck.stateful_tests.targets.traced import TracedSite
+
+PAGES_MAX = 1000
+Launcher = Callable[[Path], Launch]  # Takes a scratch folder that goes with the site.
+
+
+class AdapterSite(TracedSite):
+    def __init__(self, launcher: Launcher, profile: Profile, root: Path | None = None) -> None:
+        super().__init__(profile, root)
+        self.launcher = launcher
+        self.greeting: messages.Greeting = {"protocol": messages.VERSION, "name": ""}
+        self.stage = Stage(None, (), self.reach)
+        self.meanwhile: Callable[[], None] | None = None  # Runs while a summary is awaited.
+
+    @property
+    def declared(self) -> list[messages.Capability]:
+        return self.greeting.get("capabilities", [])
+
+    def launch(self) -> Launch:
+        return self.launcher(self.root)
+
+    def sibling(self, root: Path | None) -> Self:
+        sibling = type(self)(self.launcher, self.profile, root)
+        sibling.greeting = self.greeting
+        return sibling
+
+    def greet(self, child: Child) -> None:
+        self.connection = Connection(child, self.stderr)
+        hello: Json = {"op": "hello", "protocol": messages.VERSION, "folder": str(self.folder)}
+        if "ordinal-policies" in self.declared:
+            hello["ordinals"] = self.profile.ordinals
+        try:
+            self.greeting = self.connection.request(hello, self.stage.answer)
+        except Declined as declined:  # Opening the store can meet a fault too.
+            raise Gone(f"hello failed: {declined}") from None
+
+    def request(self, op: str, **fields: object) -> Any:
+        """Fields that have their default value are left out."""
+        self.connect()
+        given = {name: each for name, each in fields.items() if each not in (None, False)}
+        return self.connection.request({"op": op} | given, self.stage.answer)
+
+    def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
+        if self.meanwhile and point == "model.summarise":
+            self.meanwhile()
+        return super().reach(point, effects)
+
+    def blame(self, problem: str, cause: str) -> HarnessError:
+        return self.connection.blame(problem, cause)
+
+    # Calls
+
+    def requests(self) -> tuple[Request, ...]:
+        return tuple(self.stage.requests)
+
+    def perform(self, call: Call) -> Outcome:
+        script = call.script if isinstance(call, calls.Converse) else None
+        self.stage = stage = Stage(script, self.declared, self.reach)
+        try:
+            outcome = self._dispatch(call)
+        except Declined as declined:
+            outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
+        self.stage = Stage(None, self.declared, self.reach)
+        return outcome._replace(requests=tuple(stage.requests), events=tuple(stage.events))
+
+    def _dispatch(self, call: Call) -> Outcome:
+        match call:
+            case calls.Start(legacy):
+                reply = self.request("start", legacy=legacy)
+            case calls.Resume(thread):
+                reply = self.request("resume", thread=thread)
+            case calls.Fork(thread, through, subagent):
+                reply = self.request("fork", thread=thread, through=through, subagent=subagent)
+            case calls.Revert(thread, before):
+                reply = self.request("revert", thread=thread, before=before)
+            case calls.RollBack(thread, turns):
+                reply = self.request("rollback", thread=thread, turns=turns)
+            case calls.Converse(thread, script):
+                if script.prompt is None:
+                    reply = self.request("compact", thread=thread)
+                else:
+                    texts = {"user": script.user_text, "answer": script.moves[-1].text}
+                    reply = self.request("turn", thread=thread, cwd=script.cwd, **texts)
+                    if not {"fork-at-turn", "revert", "listing"} & {*self.declared}:
+                        reply["turn"] = str(script.number)  # Only the model will use it.
+                reply.setdefault("ending", "completed")
+        saved = reply.get("saved", True)
+        return Outcome("ok", saved, reply.get("thread"), reply.get("turn"), reply.get("ending"))
+
+    # Views that the adapter shows
+
+    def read(self, op: str, **fields: object) -> Any:
+        """No fault is active between calls, so a read that fails is the store's failure."""
+        try:
+            return self.request(op, **fields)
+        except (Declined, Gone) as error:
+            status = "died" if isinstance(error, Gone) else "error"
+            breach = Breach.of("operations-succeed", "ok", f"{status}: in `{op}`: {error}")
+            raise Violated([breach]) from None
+
+    def history(self, thread: str) -> View:
+        return view_of(self.read("history", thread=thread))
+
+    def threads(self) -> list[str]:
+        return list(self.read("threads")["threads"])
+
+    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
+        paging = {"limit": size, "descending": descending} if "paging" in self.declared else {}
+        turns: list[messages.ListedTurn] = []
+        cursor = None
+        for _ in range(PAGES_MAX):
+            page = self.read("listing", thread=thread, cursor=cursor, **paging)
+            if paging and len(page["turns"]) > size:
+                raise self.blame(f"a page of more than {size} turns", "`limit` is ignored")
+            turns += page["turns"]
+            if (cursor := page.get("next")) is None:
+                break
+        return [_listed(turn) for turn in (turns[::-1] if descending else turns)]
+
+    # Views that the folder shows
+
+    def matching(self, pattern: str) -> list[Path]:
+        """Only real files inside the folder, because faults rewrite them."""
+        found = sorted(self.folder.glob(pattern))
+        return [path for path in found if path.is_file() and path.resolve() == path]
+
+    def line_logs(self) -> list[Path]:
+        return self.matching(self.greeting["logs"])
+
+    def rollouts(self) -> dict[str, Path]:
+        return {path.name: path for path in self.matching("**/rollout-*.jsonl")}
+
+    def logs(self, thread: str) -> list[LogFile]:
+        files = self.rollouts()
+        newest = max((name for name in files if thread in name), key=rollout_id, default=None)
+        return rollouts.lineage(newest, files, lambda name: files[name].read_bytes())
+
+    def write_log(self, name: str, data: bytes) -> None:
+        self.rollouts()[name].write_bytes(data)
+
+    def rows(self, name: str) -> Rows:
+        path = self.folder / self.greeting["projection"]
+        try:
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+                return rollouts.stored_rows(db, name)
+        except sqlite3.OperationalError:  # It is not created yet.
+            return Rows(None, {}, {})
+
+    def projection_files(self) -> list[Path]:
+        return self.matching(self.greeting["projection"].rstrip("*") + "*")
+
+    def save_projection(self) -> bytes:
+        names = (str(path.relative_to(self.folder)) for path in self.projection_files())
+        return marshal.dumps({n: (self.folder / n).read_bytes() for n in names if self.role(n)})
+
+    def restore_projection(self, saved: bytes | None) -> None:
+        for path in self.projection_files():
+            path.unlink()
+        for name, data in marshal.loads(saved).items() if saved else ():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_bytes(data)
+
+    def set_policy(self, policy: Policy) -> None:
+        self.profile = evolve(self.profile, ordinals=policy)
+
+
+def _listed(turn: messages.ListedTurn) -> ListedTurn:
+    said = (each for each in turn["items"] if each["role"] in ("user", "assistant"))
+    tokens = tokens_of(Item(each["role"], each["text"]) for each in said)
+    return ListedTurn(turn["id"], turn["status"], tokens)

@@ -1,0 +1,73 @@
+"""Answers an adapter's asks from the script of one call, and keeps what they showed."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from rollcheck.model.calls import Event, Request, Strike, View
+from rollcheck.model.script import TOKENS_LOW, Item, Script
+from rollcheck.stateful_tests.targets.protocol.connection import Mistake
+from rollcheck.stateful_tests.targets.protocol.messages import Answer, ClientAsk, ModelAsk, Shown
+
+Reach = Callable[[str, Sequence[str]], Strike | None]  # Takes a point and the possible effects.
+DECLARED_BY = {"model": "model", "hook": "hooks", "event": "events"}
+
+
+def view_of(shown: Shown | ModelAsk) -> View:
+    items = (Item(each["role"], each["text"], each.get("call_id")) for each in shown["items"])
+    return View(tuple(items), shown.get("window"))
+
+
+class Stage:
+    def __init__(self, script: Script | None, declared: Collection[str], reach: Reach) -> None:
+        self.script, self.declared, self.reach = script, declared, reach
+        self.moves = iter(script.moves if script else ())
+        self.requests: list[Request] = []
+        self.events: list[Event] = []
+
+    def answer(self, ask: Any) -> Answer:
+        kind = ask["ask"]
+        if kind in DECLARED_BY and DECLARED_BY[kind] not in self.declared:
+            raise Mistake(f"a {kind} ask", f"hello does not declare `{DECLARED_BY[kind]}`")
+        if kind in ("hook", "event"):
+            return self._client(ask)
+        if self.script is None:
+            raise Mistake(f"a {kind} ask", "only `turn` and `compact` may ask the model")
+        return self._model(ask, self.script)
+
+    def _cancelled(self, point: str) -> bool:
+        return self.reach(point, ("cancel",) if "cancel" in self.declared else ()) is not None
+
+    def _client(self, ask: ClientAsk) -> Answer:
+        name = ask["name"]
+        if self._cancelled(f"{ask['ask']}:{name.partition(':')[0]}"):
+            return {"kind": "interrupt", "text": ""}
+        hook = ask["ask"] == "hook"
+        self.events.append(Event(f"hook:{name}" if hook else name, ask.get("item")))
+        stops = hook and self.script and self.script.mishap == name
+        return {"kind": "stop" if stops else "ok", "text": ""}
+
+    def _model(self, ask: ModelAsk, script: Script) -> Answer:
+        summaries = sum(earlier.kind == "summary" for earlier in self.requests)
+        request = Request("summary" if ask["ask"] == "summary" else "turn", view_of(ask))
+        self.requests.append(request)
+        self.events.append(Event(f"request:{request.kind}"))
+        if self._cancelled("model.respond" if request.kind == "turn" else "model.summarise"):
+            return {"kind": "interrupt", "text": ""}
+        if request.kind == "summary":
+            if script.mishap == "summary-fails":
+                return {"kind": "fail", "text": ""}
+            text = script.summary(summaries, request.view.items)
+            return {"kind": "ok", "text": text, "tokens": TOKENS_LOW}
+        move = next(self.moves, None)
+        if move is None:
+            raise Mistake("a model ask after the turn's end", "only a `call` needs another ask")
+        if move.kind in ("fail", "stall"):
+            return {"kind": "fail" if move.kind == "fail" else "interrupt", "text": ""}
+        answer: Answer = {"kind": "ok", "text": move.text, "tokens": move.tokens}
+        if move.kind == "call":
+            answer |= {"kind": "call", "call_id": move.call_id, "output": move.output}
+        elif script.phase:
+            answer["phase"] = script.phase
+        if script.floats:
+            answer["used_percent"] = 12.5
+        return answer
