@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rollcheck.model.results import Result, Violation
 from rollcheck.reports.matrix import NO_FAULT, broken, faults_of
+from rollcheck.reports.timeline import nested
 
 
 class Comparison(NamedTuple):
@@ -60,6 +61,12 @@ def doubt(violation: Violation, newer: Result) -> str:
     if missing:
         under = "no fault" if missing == [NO_FAULT] else ", ".join(missing)
         return f"no scenario showed that it holds with {under}"
-    # A short run may have used the fault, yet never the argument value that the cause needs.
-    unreached = sorted(set(violation.cause) & set(newer.unreached))
+    # A short run may have used the fault, yet never the argument value that the scenario has.
+    used = {
+        f"{step.get('step')}({argument}={value})"
+        for each in violation.steps
+        for step in nested(each)
+        for argument, value in step.items()
+    }
+    unreached = sorted(used & set(newer.unreached))
     return f"the run never reached {', '.join(unreached)}" if unreached else ""

@@ -62,6 +62,8 @@ def result_lines(
         ):
             lines += [f"{count:>9,}  {title} {name}" for name, count in table.items()]
     for title, names in words.gaps(result).items():
+        if names is result.unreached and not (verbose or result.progress):
+            continue  # Only a campaign sets out to reach everything.
         brief = title == "scenarios skipped" and not verbose
         listed = words.some(names, len(names) if verbose else NAMES_MAX)
         lines.append(f"{title}: {len(names) if brief else listed}")

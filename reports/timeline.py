@@ -5,10 +5,12 @@ next point lies in a lane further left. Reads of the log are left out unless a f
 and a sync shows on the appends that it made durable.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from attrs import define
 
+from rollcheck.model.records import Json
 from rollcheck.model.results import Evidence, LogLine, Moment, Violation
 
 LANES = ("session", "log", "projectors")
@@ -53,7 +55,10 @@ def stages(violation: Violation) -> list[Stage]:
         if last and evidence.offset_projected is not None:
             found.append((2, Mark(f"at byte {evidence.offset_projected}")))
         calls.setdefault(moment.step, []).append(Call(moment, rows(found), last))
-    faulty = [has_fault(step, violation.faults) for step in violation.steps]
+    faulty = [
+        any(step.get("step") in violation.faults for step in nested(each))
+        for each in violation.steps
+    ]
     steps = [
         Stage(index + 1, story, any(faulty[index : index + 1]), calls.get(index, []))
         for index, story in enumerate(violation.story)
@@ -61,10 +66,11 @@ def stages(violation: Violation) -> list[Stage]:
     return [*steps, Stage(None, "closing recovery", False, calls[None])] if None in calls else steps
 
 
-def has_fault(step: Any, faults: list[str]) -> bool:
-    if not isinstance(step, dict):
-        return False
-    return step.get("step") in faults or has_fault(step.get("during"), faults)
+def nested(step: Any) -> Iterator[Json]:
+    """A step as its scenario spells it, and those that it runs during."""
+    while isinstance(step, dict):
+        yield step
+        step = step.get("during")
 
 
 def marks(moment: Moment, written: list[LogLine]) -> list[tuple[int, Mark]]:

@@ -48,7 +48,8 @@ def recurrence(violation: Violation) -> str:
 
 
 def replay_command(violation: Violation, target: str, folder: Path) -> str:
-    return shlex.join(["rollcheck", "replay", str(folder / violation.scenario), target])
+    plugins = [word for name in violation.plugins for word in ("--plugin", name)]
+    return shlex.join(["rollcheck", "replay", str(folder / violation.scenario), target, *plugins])
 
 
 def fixed_notice(scenario: str) -> str:

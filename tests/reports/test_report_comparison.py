@@ -36,12 +36,14 @@ def test_a_run_without_the_fault_fixes_nothing(torn, replayed):
 
 
 def test_a_run_that_never_reached_the_argument_fixes_nothing(torn, sound):
-    sound.unreached = ["crash.cut=half"]
+    sound.unreached = ["crash(cut=whole)"]
+    assert found(torn, sound) == ({"fixed": 1}, 0)
+    sound.unreached = ["crash(cut=half)"]
     assert found(torn, sound) == ({"not rechecked": 1}, 0)
 
 
 def test_a_simpler_cause_may_hide_the_old_one(torn, sound):
-    sound.violations.append(evolve(torn.violations[0], cause=["crash"]))
+    sound.violations.append(evolve(torn.violations[0], cause=[]))
     assert found(torn, sound) == ({"new": 1, "not rechecked": 1}, 1)
 
 

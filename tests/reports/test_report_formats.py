@@ -1,4 +1,5 @@
 import json
+import shlex
 import unicodedata
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ from rollcheck.reports.junit import junit
 from rollcheck.reports.matrix import cells, states
 from rollcheck.reports.publish import publish
 from rollcheck.reports.summary import code, summary
-from rollcheck.reports.words import safe
+from rollcheck.reports.words import replay_command, safe
 
 OUT = Path("out")
 REPORTS = ("report.html", "junit.xml", "summary.md")
@@ -60,7 +61,7 @@ def test_a_scenario_that_broke_an_invariant_is_no_evidence_that_it_held(torn):
 
 def test_junit_passes_only_what_held(torn):
     found = outcomes(torn)
-    assert found["projection-catches-up[crash,crash.cut=half]"] == "failure"
+    assert found["projection-catches-up[crash]"] == "failure"
     assert found["records-on-fresh-lines"] == "failure"
     assert found["fork-inherits"] == "skipped"
     passed = {name for name, outcome in found.items() if outcome == "passed"}
@@ -71,7 +72,7 @@ def test_junit_passes_only_what_held(torn):
 def test_junit_shows_known_fixed_skipped_and_errors(torn):
     more = {"fixed": ["old"], "skipped": ["a.json: needs fork"], "errors": ["no port"]}
     found = outcomes(evolve(torn, violations=[], known=torn.violations, **more))
-    assert found["projection-catches-up[crash,crash.cut=half]"] == "skipped"
+    assert found["projection-catches-up[crash]"] == "skipped"
     assert found["records-on-fresh-lines"] == "skipped"
     assert (found["old"], found["a.json"], found["error 1"]) == ("failure", "skipped", "error")
 
@@ -140,6 +141,13 @@ def test_the_terminal_cuts_a_long_value_down_to_its_difference(torn):
     lines = terminal.violation_lines(evolve(torn.violations[0], **values), "t", None)
     (observed,) = (line for line in lines if line.startswith("  observed"))
     assert observed.endswith('"last": "wrong"}') and len(observed) < 100
+
+
+def test_the_replay_command_survives_a_shell_and_names_the_plugins(torn):
+    violation = evolve(torn.violations[0], scenario="a b.json", plugins=["my faults.py"])
+    command = replay_command(violation, "command:store --name '$x'", OUT)
+    arguments = ["out/a b.json", "command:store --name '$x'", "--plugin", "my faults.py"]
+    assert shlex.split(command) == ["rollcheck", "replay", *arguments]
 
 
 def test_report_writes_the_same_files_again(cli, torn, tmp_path, monkeypatch):
