@@ -1,5 +1,6 @@
 """Which storage faults this host lets the harness inject into another process."""
 
+import logging
 import os
 import sys
 from contextlib import closing
@@ -35,7 +36,6 @@ class _Probe(TracedSite):
         return type(self)(self.profile, root)
 
 
-@cache
 def probe() -> tuple[frozenset[str], str]:
     """The features that work when tried, and why the others do not."""
     if os.environ.get("ROLLCHECK_TRACING") == "off":
@@ -55,6 +55,10 @@ def probe() -> tuple[frozenset[str], str]:
     return GATED | TRACED, ""
 
 
+@cache
 def storage_features() -> frozenset[str]:
     """For the profile of a `TracedSite`. File-system points can be struck with any of them."""
-    return probe()[0]
+    features, reason = probe()
+    if missing := sorted((GATED | TRACED) - features):
+        logging.getLogger("rollcheck").warning("not checking %s: %s", ", ".join(missing), reason)
+    return features

@@ -149,8 +149,10 @@ class TracedSite(Site):
         images = []
         for strike, image, position in crashes:
             requests = len(outcome.requests) - sum(at >= position for at in passage.requests)
-            kind = (strike.effect, strike.at.partition("#")[0], strike.cut, strike.unsynced)
-            family = strike.effect, strike.cut, strike.unsynced
+            point = strike.at.partition("#")[0]
+            kind = strike.effect, strike.cut, strike.unsynced, point
+            by_point = strike.effect == "kill" and strike.cut in ("nothing", "in-character")
+            family = kind if by_point else kind[:3]
             state, opener = (self.root, image.state()), partial(self._open, image)
             images.append(CrashImage(strike, requests, state, kind, opener, family))
         return outcome, images
