@@ -46,7 +46,7 @@ def summary(result: Result, folder: Path, comparison: Comparison | None = None) 
         *section("Harness errors", [code(error) for error in result.errors]),
     ]
     if comparison:
-        blocks.append(f"Since {code(words.subject(comparison.older))}: {comparison.tally()}.")
+        blocks.append(f"Against {code(words.subject(comparison.older))}: {comparison.tally()}.")
         for name, group in comparison.groups().items():
             blocks += section(name.capitalize(), [brief(*each) for each in group])
     for violation in result.violations[:EXPLAINED_MAX]:

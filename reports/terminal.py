@@ -28,9 +28,8 @@ def clipped(value: Split) -> str:
 def violation_lines(violation: Violation, target: str, folder: Path | None) -> list[str]:
     lines = [f"VIOLATED {violation.invariant}", f"  {violation.rule}"]
     lines += [f"  {number:>2}. {step}" for number, step in enumerate(violation.story, 1)]
-    timeline = violation.evidence.timeline
-    if timeline and timeline[-1].step is None:
-        lines.append(f"      then {words.CLOSING}")
+    if closing := [each.call for each in violation.evidence.timeline if each.step is None]:
+        lines.append(f"      then the closing recovery: {', '.join(closing)}")
     (first, *others), observed = contrast(violation.expected, violation.observed)
     lines.append(f"  expected  {clipped(first)}")
     lines += [f"        or  {clipped(other)}" for other in others]

@@ -16,7 +16,6 @@ from rollcheck.reports.matrix import states
 CONTROLS = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-CLOSING = "the closing recovery: kill, resume, two turns, kill, resume"
 
 
 def safe(text: str) -> str:
