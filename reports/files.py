@@ -45,8 +45,12 @@ def load_result(path: Path) -> Result:
         document = orjson.loads(path.read_text(encoding="utf-8-sig"))
         if not isinstance(document, dict) or document.get("version") != RESULT_VERSION:
             raise HarnessError(f"{path} is no result file of version {RESULT_VERSION}")
-        return CONVERTER.structure(document, Result)
+        result = CONVERTER.structure(document, Result)
     except BaseValidationError as error:
         raise HarnessError(f"{path}: {transform_error(error)[0]}") from None
     except ValueError as error:
         raise HarnessError(f"{path}: not JSON: {error}") from None
+    if document.get("verdict") != result.verdict:  # A file that lost its violations must not pass.
+        said = document.get("verdict")
+        raise HarnessError(f"{path}: its verdict is {said!r}, but its lists say {result.verdict!r}")
+    return result

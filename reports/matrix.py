@@ -50,7 +50,9 @@ def states(result: Result) -> dict[str, State]:
         name: min((order.index(cell.state) for cell in row.values()), default=3)
         for name, row in cells(result).items()
     }
-    return {name: order[ranks[name]] for name in sorted(ranks, key=ranks.__getitem__)}
+    return {
+        name: order[ranks[name]] for name in sorted(ranks, key=lambda name: (ranks[name], name))
+    }
 
 
 def columns(result: Result) -> list[str]:

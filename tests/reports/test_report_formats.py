@@ -165,6 +165,7 @@ def test_report_writes_the_same_files_again(cli, torn, tmp_path, monkeypatch):
         (None, "No such file"),
         ("{", "not JSON"),
         ("[]", "no result file"),
+        ('{"version": 1, "command": "check", "target": "t", "verdict": "violated"}', "verdict"),
         ('{"version": 2}', "no result file"),
         (json.dumps({"version": 1, "command": "check", "target": "t", "seed": "x"}), "seed"),
     ],
