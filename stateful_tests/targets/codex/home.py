@@ -69,7 +69,9 @@ class Home:
     def configure(self, installation: Installation) -> None:
         databases = installation.databases.items()
         write_folder(self.path, {n: data for n, data in databases if not (self.path / n).exists()})
-        (self.path.parent / "home").mkdir(exist_ok=True)
+        # Codex watches the parent of a missing folder, and would wake at each write to it.
+        for skills in (self.path / "skills", self.path.parent / "home/.agents/skills"):
+            skills.mkdir(parents=True, exist_ok=True)
         config = self.path / "config.toml"
         trust = [
             f'[hooks.state.{orjson.dumps(f"{config}:{key}").decode()}]\ntrusted_hash = "{digest}"\n'
@@ -84,7 +86,7 @@ class Home:
 
     def environment(self) -> dict[str, str]:
         """Nothing of the user's: no credentials, proxies or real home."""
-        root = self.path.parent  # Codex watches its HOME, so the trace must not be written there.
+        root = self.path.parent
         folders = {
             "HOME": root / "home",
             "PATH": root / "home",
