@@ -99,6 +99,6 @@ for (let request; (request = await read()); ) {
   try {
     write(await operations[request.op](request, sessions.get(request.thread)));
   } catch (error) {
-    write({ error: String(error).replaceAll(folder, "$STORE") });
+    write({ error: String(error).replace(/\/\S+\.jsonl/g, "FILE") }); // Names hold the time.
   }
 }

@@ -139,17 +139,26 @@ class Reference(Adapter):
         cursor = int(request["cursor"]) if "cursor" in request else None
         descending = request.get("descending", False)
         turns = await self.store.page(thread, "thread_turns", cursor, size, descending)
-        items = (await self.store.page(thread, "thread_items", None, 1 << 30, False)).rows
-        said: dict[str, list[m.Item]] = {}
-        for row in items:
-            role, text = ROLES.get(row[7], row[7]), shown_json(row[8])[1]
-            said.setdefault(row[2], []).append({"role": role, "text": text})
+        said = await self.said(thread, size, descending)
         page: m.Page = {
             "turns": [{"id": r[2], "status": r[7], "items": said.get(r[2], [])} for r in turns.rows]
         }
         if turns.next_cursor is not None:
             page["next"] = str(turns.next_cursor)
         return page
+
+    async def said(self, thread: str, size: int, descending: bool) -> dict[str, list[m.Item]]:
+        """Each turn's items, paged as the turns are."""
+        page = await self.store.page(thread, "thread_items", None, size, descending)
+        rows = page.rows
+        while page.next_cursor is not None:
+            page = await self.store.page(thread, "thread_items", page.next_cursor, size, descending)
+            rows += page.rows
+        said: dict[str, list[m.Item]] = {}
+        for row in reversed(rows) if descending else rows:
+            role, text = ROLES.get(row[7], row[7]), shown_json(row[8])[1]
+            said.setdefault(row[2], []).append({"role": role, "text": text})
+        return said
 
     async def threads(self, request: m.Threads) -> m.ThreadList:
         return {"threads": await self.store.threads()}

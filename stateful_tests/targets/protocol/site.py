@@ -103,6 +103,7 @@ class AdapterSite(TracedSite):
                 reply = self.request("start", legacy=legacy)
             case calls.Resume(thread):
                 reply = self.request("resume", thread=thread)
+                self.request("history", thread=thread)  # A lazy store finds its damage only now.
             case calls.Fork(thread, through, subagent):
                 reply = self.request("fork", thread=thread, through=through, subagent=subagent)
             case calls.Revert(thread, before):

@@ -1,0 +1,69 @@
+"""Which mutants die over the protocol: python benchmarks/served_mutants.py [NAME...]
+
+A search over the protocol is a thousand times slower than one in process. So each mutant is
+hunted in process with only the steps, points and views that an adapter offers, and each scenario
+that kills it there is then run on `served:NAME`. Only that run counts.
+"""
+
+import sys
+from contextlib import closing
+
+from attrs import evolve
+
+from rollcheck.faults.mutants import MUTANTS
+from rollcheck.stateful_tests.drivers.swarm import Fuzzer
+from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.run import Options, Run
+from rollcheck.stateful_tests.shrinker import shrink
+from rollcheck.stateful_tests.steps.strikes import Crash, PowerLoss, Sweep
+from rollcheck.stateful_tests.targets import load_target
+
+STEPS_MAX = 12_000
+TRIES_MAX = 15
+
+
+class Hunt(Run):
+    def __init__(self, name, menu):
+        simulated = load_target(f"mutant:{name}")
+        simulated.profile = evolve(simulated.profile, features=menu.features)
+        super().__init__("fuzz", name, simulated, Options(steps=STEPS_MAX))
+        self.menu, self.name, self.tried, self.kill = menu, name, set(), None
+
+    @property
+    def over(self):
+        return self.kill or len(self.tried) >= TRIES_MAX or self.used >= 1
+
+    def note(self, steps, failure):
+        self.result.steps += len(steps)
+        if failure:
+            *first, last = steps = shrink(failure, self.findings.attempt, 5).steps
+            if tuple(steps) not in self.tried:
+                self.tried.add(tuple(steps))
+                with closing(load_target(f"served:{self.name}")) as served:
+                    self.kill = execute(served, steps)
+                    # An image of a simulated sweep may be named by a point that no trace has.
+                    if not self.kill and isinstance(last, Crash | PowerLoss):
+                        self.kill = execute(served, [*first, Sweep(last.during)])
+
+
+def main(names):
+    killed = 0
+    with closing(load_target("served")) as reference:
+        menu = Menu(reference)
+        for name in names:
+            hunt = Hunt(name, menu)
+            Fuzzer(hunt).go()
+            if hunt.kill is None:
+                verdict = f"SURVIVED, with {len(hunt.tried)} scenarios tried over the protocol"
+            elif execute(reference, hunt.kill.steps):
+                verdict = "FALSE ALARM: the reference fails the same scenario"
+            else:
+                killed += 1
+                verdict = f"{hunt.kill.invariant:<28}{'; '.join(map(str, hunt.kill.steps))}"
+            print(f"{name:<34}{verdict}", flush=True)
+    print(f"{killed} of {len(names)} killed")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(MUTANTS))

@@ -1,0 +1,121 @@
+"""An adapter's mistake is reported as one, and no untrue claim passes."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests.targets import load_target
+
+
+def running(code):
+    return "command:" + shlex.join([sys.executable, "-IS", "-c", code])
+
+
+def replying(*lines):
+    """An adapter that writes these lines, one for each request."""
+    return running(f"for line in {lines!r}: input(); print(line, flush=True)\ninput()")
+
+
+HELLO = '{"protocol": 1, "name": "x"}'
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        (["starting up"], "not JSON.*wrote starting up.*log to stderr"),
+        (["null"], "no JSON object"),
+        (['{"protocol": 2, "name": "x"}'], "speaks version 2, not 1"),
+        (['{"protocol": 1}'], "lacks the field 'name'"),
+        (['{"protocol": 1, "name": "x", "capabilities": ["forks"]}'], "did you mean 'fork'"),
+        (['{"protocol": 1, "name": "x", "capabilities": ["tools"]}'], "`tools` needs `model`"),
+        (['{"protocol": 1, "name": "x", "logs": "../*"}'], "nothing inside the folder"),
+        ([HELLO + "\n{}"], "after the reply|lacks the field 'thread'"),
+        ([HELLO, '{"thread": 7}'], "`thread` must be of type string, not 7"),
+        ([HELLO, '{"thread": "t"}', '{"save": false}'], "did you mean 'saved'"),
+        ([HELLO, '{"thread": "t"}', '{"turn": null}'], "leave out a field"),
+        ([HELLO, '{"thread": "t"}', '{"ask": "model", "items": []}'], "does not declare `model`"),
+        ([HELLO, '{"thread": "t"}', "{}", '{"items": [{"role": "user"}]}'], r"`items\[0\]` lacks"),
+        ([HELLO, '{"error": "no database"}'], "first, plain request failed: no database"),
+    ],
+)
+def test_a_wrong_line_is_shown_with_its_cause(lines, said):
+    with pytest.raises(HarnessError, match=f"protocol mistake: .*({said})"):
+        load_target(replying(*lines))
+
+
+def test_the_command_line_shows_the_request_and_stderr(cli):
+    code = "import sys; input(); print('no config', file=sys.stderr); print('\\x1b[31moops')"
+    done = cli("check", running(code))
+    assert done.returncode == 2
+    assert r"the adapter wrote \x1b[31moops" in done.stderr
+    assert 'request: {"op": "hello"' in done.stderr
+    assert "stderr:  no config" in done.stderr
+
+
+def test_a_reply_that_is_not_flushed(monkeypatch):
+    monkeypatch.setenv("ROLLCHECK_TIMEOUT", "1.5")
+    with pytest.raises(HarnessError, match="not flushed"):
+        load_target(running(f"import sys; print({HELLO!r}); sys.stdin.read()"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ("command:", "needs a command line"),
+        ("command:'open", "cannot split"),
+        ("command:./missing", "no executable file"),
+        ("python:toys", "expected python:MODULE:FACTORY"),
+        ("python:absent:make", "No module named 'absent'"),
+        ("python:toys:absent", "has no attribute 'absent'"),
+        ("python:toys:Idle", "asked for no summary"),
+        ("python:toys:Absolute", "holds the folder's path"),
+        ("python:toys:elsewhere", "outside hello's `folder`"),
+        ("pi:.", "not pi's npm package"),
+        ("served:absent", "unknown mutant"),
+        ("redis", "unknown target"),
+    ],
+)
+def test_a_target_that_cannot_be_tested_says_why(spec, said, monkeypatch, tmp_path):
+    monkeypatch.setenv("TOY_FOLDER", str(tmp_path))
+    with pytest.raises(HarnessError, match=said):
+        load_target(spec)
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        *({"capabilities": [c]} for c in ("fork", "revert", "listing", "thread-list", "model")),
+        *({"capabilities": [c]} for c in ("window", "rollout")),
+        {"logs": "*.jsonl"},
+        {"projection": "index.db"},
+    ],
+    ids=json.dumps,
+)
+def test_a_claim_with_nothing_behind_it_is_a_mistake(declared, monkeypatch):
+    monkeypatch.setenv("TOY_DECLARES", json.dumps(declared))
+    with pytest.raises(HarnessError, match="protocol mistake"):
+        load_target("python:toys:claiming")
+
+
+@pytest.mark.parametrize(
+    ("declared", "step", "invariant"),
+    [
+        ({"retains": "last-turn"}, "compact", "compaction-retains"),
+        ({"second_writer": "refused"}, "second-writer", "single-writer"),
+        ({"capabilities": ["events"]}, "compact", "compaction-events-ordered"),
+        ({"capabilities": ["survives-power-loss"]}, "turn", "thread-resumes"),
+    ],
+)
+def test_a_broken_promise_is_a_violation(declared, step, invariant, broken, monkeypatch, strace):
+    monkeypatch.setenv("TOY_DECLARES", json.dumps(declared))
+    assert broken("python:toys:claiming", ["turn", step]) == [invariant]
+
+
+@pytest.mark.parametrize(
+    ("toy", "invariant"), [("Forgetful", "resume-equals-live"), ("Empty", "history-as-told")]
+)
+def test_a_toy_that_stores_nothing_fails(toy, invariant, broken):
+    assert broken(f"python:toys:{toy}", ["turn"]) == [invariant]
