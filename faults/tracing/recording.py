@@ -1,5 +1,6 @@
 """A folder under strace: its crash images, and what a power loss leaves of it."""
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -14,11 +15,25 @@ from rollcheck.faults.tracing.strace import Strace
 from rollcheck.model.calls import Strike
 from rollcheck.model.errors import HarnessError
 
+FLOAT = re.compile(rb'": ?-?\d+\.\d')
+
 
 class Crash(NamedTuple):
     strike: Strike
     image: Image
     position: int  # In the trace.
+    last: bytes  # The last whole write to a log.
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A loader starts from the log's last record, where a float is the rarest type of value."""
+        strike, floats = self.strike, FLOAT.search(self.last) is not None
+        return strike.effect, strike.cut, strike.unsynced, strike.at.partition("#")[0], floats
+
+    @property
+    def family(self) -> tuple[object, ...]:
+        by_point = self.strike.effect == "kill" and self.strike.cut in ("nothing", "in-character")
+        return self.kind if by_point else self.kind[:3]
 
 
 class Recording:
@@ -59,15 +74,17 @@ class Recording:
         """
         found: dict[object, Crash] = {}
         passed: Counter[str] = Counter()
+        last = b""
 
         def offer(at: str, position: int, change: Change | None = None) -> None:
             for strike, image in self._images(at, change):
-                found.setdefault(image.state(), Crash(strike, image, position))
+                found.setdefault(image.state(), Crash(strike, image, position, last))
 
         for position, change in self.strace.changes() if self.strace else ():
             if point := self.namer.point(change):
                 passed.update({point, point.partition(":")[0]})
                 offer(point if passed[point] == 1 else f"{point}#{passed[point]}", position, change)
+                last = change.data if point.startswith("log.append") else last
             self.disk.apply(change, point is not None)
         offer("end", self.position())
         if differing := self.disk.differences(read_folder(self.folder, self.roles)):

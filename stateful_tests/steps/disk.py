@@ -2,21 +2,23 @@
 
 from rollcheck.model.calls import Strike
 from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step, operation, step
+from rollcheck.stateful_tests.step import Step, choice, operation, step
 from rollcheck.stateful_tests.steps.strikes import inject
 
 
 @step("full-disk", needs="io-errors", fault=True, area="checkpoints projection", weight=2)
 class FullDisk(Step):
-    """Fail every append and every commit of one operation."""
+    """Fail every commit of one operation, and every append once the log's last block is full."""
 
     during: Step | None = operation()
+    room: int = choice(2, 0, rare=(5,))  # How many appends still fit.
 
     def run(self, runner: Runner) -> bool:
         commits = Strike("error", "db.commit", lasting=True)
         runner.injections.append(commits)
         try:
-            fired = inject(runner, Strike("error", "log.append", lasting=True), self.during)
+            appends = Strike("error", f"log.append#{self.room + 1}", lasting=True)
+            fired = inject(runner, appends, self.during)
         finally:
             runner.injections.pop()
         fired |= commits in runner.fired

@@ -147,14 +147,12 @@ class TracedSite(Site):
             crashes = [] if outcome.status == "died" else recording.crashes()
         self._rest()
         images = []
-        for strike, image, position in crashes:
-            requests = len(outcome.requests) - sum(at >= position for at in passage.requests)
-            point = strike.at.partition("#")[0]
-            kind = strike.effect, strike.cut, strike.unsynced, point
-            by_point = strike.effect == "kill" and strike.cut in ("nothing", "in-character")
-            family = kind if by_point else kind[:3]
-            state, opener = (self.root, image.state()), partial(self._open, image)
-            images.append(CrashImage(strike, requests, state, kind, opener, family))
+        for crash in crashes:
+            requests = len(outcome.requests) - sum(at >= crash.position for at in passage.requests)
+            state, opener = (self.root, crash.image.state()), partial(self._open, crash.image)
+            images.append(
+                CrashImage(crash.strike, requests, state, crash.kind, opener, crash.family)
+            )
         return outcome, images
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
