@@ -5,7 +5,7 @@ import shlex
 import sys
 import tempfile
 import time
-from contextlib import chdir
+from contextlib import chdir, closing
 from pathlib import Path
 
 import pytest
@@ -313,17 +313,19 @@ def test_the_manual_lists_the_recorded_differences(vectors):
 
 
 def test_real_codex_does_what_is_recorded(vectors, codex_0_153):
-    target = CodexTarget(codex_0_153)
-    for name in ("lineage", "world-patches", "rollback-after-late-terminal"):
-        assert releases.codex_differences(target, vectors[name]) == vectors[name].codex["0.153.4"]
+    with closing(CodexTarget(codex_0_153)) as target:
+        for name in ("lineage", "world-patches", "rollback-after-late-terminal"):
+            found = releases.codex_differences(target, vectors[name])
+            assert found == vectors[name].codex["0.153.4"]
 
 
 def test_real_codex_exposes_a_wrong_vector(vectors, codex):
-    right, target = vectors["checkpoint-mid-turn"], CodexTarget(codex)
-    assert releases.codex_differences(target, right) == []
+    right = vectors["checkpoint-mid-turn"]
     history = right.reconstruction["history"][:-1]
     wrong = {"history": history, "window_number": 2, "reference_context": None, "world_state": None}
-    found = releases.codex_differences(target, right._replace(reconstruction=wrong))
+    with closing(CodexTarget(codex)) as target:
+        assert releases.codex_differences(target, right) == []
+        found = releases.codex_differences(target, right._replace(reconstruction=wrong))
     assert {re.match(r"\w+", line)[0] for line in found} == {
         *("history", "window_number", "has_baselines")
     }

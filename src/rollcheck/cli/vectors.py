@@ -1,5 +1,6 @@
 """The commands that write test vectors and run them against readers of Codex logs."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -80,14 +81,15 @@ def codex(
     from rollcheck.stateful_tests.vectors import folder, releases
 
     found = [vector._replace(codex={}) for vector in folder.built_in(only or ())]
-    for target in [CodexTarget(binary) for binary in binaries]:
-        release = target.profile.version
-        for vector in found:
-            vector.codex[release] = marks = releases.codex_differences(target, vector)
-            if marks:
-                say(f"DIFFERS {vector.name}: {vector.about}")
-            for line in marks:
-                say(f"  {line}")
+    for binary in binaries:
+        with closing(CodexTarget(binary)) as target:
+            release = target.profile.version
+            for vector in found:
+                vector.codex[release] = marks = releases.codex_differences(target, vector)
+                if marks:
+                    say(f"DIFFERS {vector.name}: {vector.about}")
+                for line in marks:
+                    say(f"  {line}")
         agreed = sum(not vector.codex[release] for vector in found)
         say(f"Codex {release} agrees with {agreed} of {len(found)} vectors")
     if record:
