@@ -11,7 +11,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Leave, machine
+from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Dealer, Leave, machine
 from rollcheck.stateful_tests.execution import Failure, execute
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run, require_core
@@ -40,10 +40,11 @@ def run_machines(run: Run) -> None:
             raise Leave
 
     select = Novelty(run.options.seed, IMAGES_PER_STEP).select
-    machines = [machine(area, run.menu, run.judge, listener, select) for area in AREAS]
+    dealer = Dealer(run.menu, run.options.seed)
+    machines = [machine(area, run.menu, run.judge, listener, select, dealer) for area in AREAS]
     settings = hypothesis.settings(
         SETTINGS,
-        max_examples=max(run.target.steps_budget // 300, 5),
+        max_examples=max(run.target.steps_budget // 600, 5),
         database=None,
         derandomize=False,
         phases=[Phase.generate],

@@ -1,17 +1,25 @@
 """Hypothesis state machines with one rule for each type of step.
 
 Three focus on checkpoints, reconstruction and projection; the fourth interleaves everything.
+
+Hypothesis always picks the rules. Under pytest it draws their arguments too, so that its
+shrinking and its example database work. `check` shrinks by itself and gives the machines a
+`Dealer` instead: Hypothesis's draws come in runs of near copies, which find fewer bugs a minute.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache, partial
+from random import Random
 from typing import Any, TypeVar
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
+from rollcheck.model.chooser import Swarm
 from rollcheck.stateful_tests.execution import Failure, failure_of
+from rollcheck.stateful_tests.guide import Guide, setting_of
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
@@ -62,6 +70,25 @@ def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
     return menu.opening(Drawer(draw), legacy)
 
 
+class Dealer:
+    """Chooses each rule's arguments as the rule runs, from a seed and what has been tried."""
+
+    def __init__(self, menu: Menu, seed: int) -> None:
+        self.menu, self.guide, self.random = menu, Guide(menu), Random(seed)
+        self.chooser = Swarm(self.random)
+
+    def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
+        self.chooser = Swarm(self.random)
+        return self.menu.opening(self.chooser, legacy)
+
+    def rule_steps(self, kind: type[Step], runner: Runner) -> Iterable[Step]:
+        guide = self.guide
+        yield guide.best([kind] * guide.candidates, self.chooser, setting_of(runner))
+        if self.random.random() < 0.5:
+            kinds = self.random.choices(self.menu.kinds, k=guide.candidates)
+            yield guide.best(kinds, self.chooser, setting_of(runner))
+
+
 class Machine(RuleBasedStateMachine):
     menu: Menu
     judge: Judge
@@ -74,6 +101,16 @@ class Machine(RuleBasedStateMachine):
         self.done: list[Step] = []
         self.failure: Failure | None = None
         self.sound = True  # No step is under way, or was cut short by an exception.
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """With a listener, a failure of the harness ends the run instead of being shrunk."""
+        try:
+            yield
+        except Exception as error:
+            if type(self).listener is None:
+                raise
+            raise Leave from error
 
     def perform(self, step: Step | None) -> None:
         """None is the recovery that ends every scenario."""
@@ -90,24 +127,16 @@ class Machine(RuleBasedStateMachine):
             if type(self).listener is None:
                 raise
             self.failure = failure_of(self.done, violated)
-        except Exception as error:
-            if type(self).listener is None:
-                raise
-            raise Leave from error
         self.sound = True
 
     def teardown(self) -> None:
-        try:
-            if self.sound and self.done:
-                self.perform(None)
-        finally:
-            self.runner.close()
         listener = type(self).listener
-        if listener and self.sound and self.done:
-            try:
+        with self.guarded():
+            with closing(self.runner):
+                if self.sound and self.done:
+                    self.perform(None)
+            if listener and self.sound and self.done:
                 listener(self.done, self.failure)
-            except Exception as error:
-                raise Leave from error
 
 
 def machine(
@@ -116,14 +145,21 @@ def machine(
     judge: Judge | None = None,
     listener: Listener | None = None,
     select: Select = every_image,
+    dealer: Dealer | None = None,
 ) -> type[Machine]:
-    def method(name: str) -> Callable[..., None]:
-        def run(self: Machine, steps: list[Step]) -> None:
+    def method(name: str, deal: Callable[[Runner], Iterable[Step]] | None) -> Callable[..., None]:
+        def drawn(self: Machine, steps: Iterable[Step]) -> None:
             for step in steps:
                 self.perform(step)
 
-        run.__name__ = name
-        return run
+        def dealt(self: Machine) -> None:
+            if deal and not self.failure:
+                with self.guarded():
+                    drawn(self, deal(self.runner))
+
+        chosen = dealt if deal else drawn
+        chosen.__name__ = name
+        return chosen
 
     members: dict[str, Any] = {
         "menu": menu,
@@ -134,9 +170,13 @@ def machine(
     for kind in menu.kinds:
         if area == "interleaved" or area in kind.area:
             name = kind.name.replace("-", "_")
-            members[name] = rule(steps=rule_steps(kind, menu))(method(name))
-
-    members["begin"] = initialize(steps=openings(menu, area != "projection"))(method("begin"))
+            declare: Any = rule() if dealer else rule(steps=rule_steps(kind, menu))
+            members[name] = declare(
+                method(name, partial(dealer.rule_steps, kind) if dealer else None)
+            )
+    legacy = area != "projection"
+    declare = initialize() if dealer else initialize(steps=openings(menu, legacy))
+    members["begin"] = declare(method("begin", partial(dealer.opening, legacy) if dealer else None))
     built = type(f"{area.title()}Machine", (Machine,), members)
     built.TestCase.settings = SETTINGS  # type: ignore[attr-defined]
     return built

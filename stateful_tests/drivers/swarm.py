@@ -1,7 +1,6 @@
 """`fuzz`: seeded scenarios, each from a few kinds of step, and variations on those that did
 something new.
 
-Choosing a step costs far less than running it, so each is the least tried of several candidates.
 A *behaviour* is a step in its setting: what came before it, the state of the thread, and where
 its fault struck. Nothing is read from the target's code, so the search works on any target.
 """
@@ -18,6 +17,7 @@ from rollcheck.model.chooser import Swarm
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests.guide import Guide, setting_of
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
@@ -40,10 +40,9 @@ class Fuzzer:
         self.images = Novelty(self.random.getrandbits(32), IMAGES_PER_STEP_AT_FIRST)
         self.kinds = [kind for kind in self.menu.kinds if kind is not Sweep]
         self.weights = [kind.weight for kind in self.kinds]
-        fast = run.target.profile.repeatable
-        self.candidates = 4 if fast else 12
-        self.opening = OPENING_STEPS if fast else 0
-        self.tried: Counter[Hashable] = Counter()
+        self.guide = Guide(self.menu)
+        self.opening = OPENING_STEPS if run.target.profile.repeatable else 0
+        self.sweeps: Counter[Hashable] = Counter()
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -82,44 +81,24 @@ class Fuzzer:
         for step in steps:
             done.append(step)
             if Sweep in self.menu.kinds and step.sweepable:
-                sort = "sweep", *(nested.name for nested in step.chain())
-                seldom = self.random.random() * (1 + self.tried[sort]) ** 0.7 < 0.6
+                sort = tuple(nested.name for nested in step.chain())
+                seldom = self.random.random() * (1 + self.sweeps[sort]) ** 0.7 < 0.6
                 early = self.random.random() * len(done) < 0.6
                 if (seldom and self.opening) or (early and self.images.due(self.run.judge)):
-                    self.tried[sort] += 1
+                    self.sweeps[sort] += 1
                     step = Sweep(step)
             yield step
 
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
-        random, tried = self.random, self.tried
-        kinds: list[type[Step]] = [
-            Turn,
-            *random.choices(self.kinds, self.weights, k=random.randint(3, 8)),
-        ]
+        random = self.random
+        kinds: list[type[Step]] = [Turn]
+        kinds += random.choices(self.kinds, self.weights, k=random.randint(3, 8))
         yield from self.menu.opening(chooser)
         for _ in range(random.randint(4, 12)):
-            steps = [
-                kind.choose(chooser, self.menu) for kind in random.choices(kinds, k=self.candidates)
-            ]
-            step, aspects = max(
-                ((step, self.aspects(step)) for step in steps),
-                key=lambda each: max(1 / (1 + tried[aspect]) for aspect in each[1]),
+            yield self.guide.best(
+                random.choices(kinds, k=self.guide.candidates), chooser, self.setting
             )
-            tried.update(aspects)
-            yield step
-
-    def aspects(self, step: Step) -> list[Hashable]:
-        """What about a step may be new: its pairing with its setting, and its own arguments."""
-        chain = list(step.chain())
-        found: list[Hashable] = [(self.setting, step.name), tuple(each.name for each in chain[:2])]
-        for each in chain:
-            for name, value in each.changed().items():
-                if name != "during":
-                    found.append(
-                        (each.name, name, value.partition("#")[0] if name == "at" else value)
-                    )
-        return found
 
     def variation(self, chooser: Swarm) -> list[Step]:
         random, entries = self.random, self.corpus.entries
@@ -149,7 +128,7 @@ class Fuzzer:
 
     def watch(self, runner: Runner, step: Step) -> None:
         chain = [nested for nested in step.chain() if not isinstance(nested, Sweep)]
-        names, thread = [nested.name for nested in chain], runner.pick(0)
+        names = [nested.name for nested in chain]
         struck = [point for point in runner.points if point[-1] == "!"]
         seen = [
             f"{self.previous} {names[0]} {self.setting}",
@@ -158,15 +137,4 @@ class Fuzzer:
             else f"{names}",
         ]
         self.behaviours.update(crc32(text.encode()) for text in seen)
-        self.previous = names[0]
-        if thread is not None:
-            unsaved = bool(thread.behind) and thread.established
-            state = (
-                "unsaved"
-                if unsaved
-                else thread.since
-                if not thread.loaded
-                else thread.live[0].window > 0
-            )
-            mode = "legacy" if thread.legacy else runner.site.profile.ordinals
-            self.setting = f"{state} {'' if unsaved else mode}"
+        self.previous, self.setting = names[0], setting_of(runner)

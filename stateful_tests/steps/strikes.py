@@ -134,7 +134,7 @@ class Race(Step):
     during: Step | None = operation()
     projectors: int = choice(1, rare=(2,))
     first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
-    then: int = choice(1, 4, rare=(2, 3, 5, 6, 7, 9, 13))
+    then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13))
 
     def run(self, runner: Runner) -> None:
         inject(runner, Contest(self.projectors, (self.first, self.then)), self.during)

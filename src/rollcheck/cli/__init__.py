@@ -21,8 +21,18 @@ for module in pkgutil.iter_modules(__path__):  # Each holds a group of commands 
     app.add_typer(importlib.import_module(f"{__name__}.{module.name}").app)
 
 
+def interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that falls inside a finaliser or a garbage-collection callback."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as on Ctrl-C.
+    for number in (signal.SIGTERM, signal.SIGALRM):  # Clean up as on Ctrl-C.
+        signal.signal(number, signal.default_int_handler)
+    sys.unraisablehook = interrupt_again
     try:
         app()
     except (HarnessError, OSError) as error:
