@@ -63,8 +63,8 @@ class Points:
             self.bursts = cycle(self.contest.schedule)
             self.burst = next(self.bursts)
 
-    async def reach(self, point: str, write: Write | None = None) -> Strike | None:
-        """The strike that falls on this point, if any. The caller lands its cut, then `fail`s."""
+    async def give_way(self) -> None:
+        """Let the next task run if this one's turn is over."""
         if self.contest:
             if self.burst <= 0:
                 self.burst = next(self.bursts)
@@ -72,6 +72,11 @@ class Points:
             self.burst -= 1
         if self.death:
             raise Struck
+
+    async def reach(self, point: str, write: Write | None = None) -> Strike | None:
+        """The strike that falls on this point, if any. The caller lands its cut, then `fail`s."""
+        if self.contest or self.death:
+            await self.give_way()
         if len(self.passed) > POINTS_MAX:
             raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
         self.passed.append(point)

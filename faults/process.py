@@ -62,6 +62,11 @@ class Process:
         elif strike := await self.points.reach(point, (name, data)):
             await self.disk.append(name, torn(data, strike.cut))
             raise self.points.fail(strike)
+        elif self.points.contest:  # A reader can see a write that is half done.
+            half = len(data) // 2
+            await self.disk.append(name, data[:half])
+            await self.points.give_way()
+            data = data[half:]
         await self.disk.append(name, data)
 
     async def sync(self, name: str) -> None:

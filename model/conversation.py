@@ -189,7 +189,9 @@ class Thread:
             due = []
         # A target that shows no turn requests still has the rest of the script to apply.
         rest = due + prompt + [change for move in moves for change in _replies(move)]
-        settled = self._apply_rest(rest, whole)
+        before, settled = self.live, self._apply_rest(rest, whole)
+        if prompt and due and not whole:  # It may give the summary up, and still keep the prompt.
+            self._allow([_prompted(state, said) for state in before])
         ending = outcome.ending
         if outcome.status == "ok":
             self.change(lambda state: _ended(state, ending, whole, script.cwd))

@@ -7,6 +7,7 @@ from rollcheck.reports.comparison import Comparison
 from rollcheck.reports.files import (
     JUNIT_NAME,
     PAGE_NAME,
+    RESULT_NAME,
     SUMMARY_NAME,
     save_result,
     write_atomically,
@@ -20,6 +21,11 @@ def publish(result: Result, folder: Path) -> None:
     """The result file goes first, since the others can be made from it."""
     save_result(result, folder)
     write_reports(result, folder, folder)
+
+
+def withdraw(folder: Path) -> None:
+    for name in (RESULT_NAME, PAGE_NAME, JUNIT_NAME, SUMMARY_NAME):
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_reports(

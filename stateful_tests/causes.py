@@ -15,7 +15,7 @@ from rollcheck.stateful_tests.step import Step
 ORDINARY = {"turn", "restart", "start", "kill", "inspect"}
 # Arguments that say where or how much, not what.
 INCIDENTAL = {"during", "thread", "at", "cut", "unsynced", "back", "first", "then", "turns", "drop"}
-INCIDENTAL |= {"gap", "size", "tools", "projectors", "lasting"}
+INCIDENTAL |= {"gap", "size", "tools", "projectors", "lasting", "room"}
 TOKEN = re.compile(r"\b[uacos]\d+(?:\.\d+)?(?:\(as \w+\))?")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import Evidence, Result, Violation
 from rollcheck.reports.files import write_atomically
-from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests import scenario, specimens
 from rollcheck.stateful_tests.causes import Cause
 from rollcheck.stateful_tests.execution import Failure, execute
 from rollcheck.stateful_tests.judge import Judge
@@ -109,6 +109,9 @@ class Findings:
         try:
             if self.out:
                 write_atomically(self.out / path, text)
+                if failure.specimen:
+                    image = specimens.dumps(failure.specimen, self.target.profile)
+                    write_atomically(specimens.path_beside(self.out / path), image)
         except OSError as error:  # The result holds the steps too.
             self.report_error(f"cannot save a scenario: {error.strerror}")
         violation = describe(failure, path)

@@ -25,6 +25,7 @@ class Novelty:
         self.steps_paid = 0
         self.kinds: Counter[Hashable] = Counter()
         self.families: set[Hashable] = set()
+        self.failed: Counter[Hashable] = Counter()  # By family.
         # Images already checked. The older half is forgotten in turn, so that memory stays flat.
         self.recent: set[int] = set()
         self.older: set[int] = set()
@@ -44,13 +45,21 @@ class Novelty:
         roll, kinds = self.random.random, self.kinds
         if self.credit < 1:
             images = [image for image in images if image.family not in self.families]
-        for image in sorted(images, key=lambda each: kinds[each.kind, legacy] + roll()):
+
+        def rank(image: CrashImage) -> float:
+            met = image.family in self.families
+            return met + kinds[image.kind, legacy] + self.failed[image.family] + roll()
+
+        for image in sorted(images, key=rank):
             key, first = hash(image.state), image.family not in self.families
             if (first or self.credit >= 1) and key not in self.recent and key not in self.older:
-                yield image
                 self.credit -= not first
                 self.recent.add(key)
                 self.families.add(image.family)
                 kinds[image.kind, legacy] += 1
+                # A violation ends the sweep at the yield, and must not end every later one too.
+                self.failed[image.family] += 1
+                yield image
+                self.failed[image.family] -= 1
         if len(self.recent) > REMEMBERED_MAX:
             self.older, self.recent = self.recent, set()

@@ -53,7 +53,7 @@ class Menu:
         """How a scenario starts: with its settings, and a thread that has something to lose."""
         steps: list[Step] = []
         if DeleteProjection in self.kinds and "ordinal-policies" in self.features:
-            policies: tuple[Policy | None, ...] = (None, None, "deferred", "tolerant")
+            policies: tuple[Policy | None, ...] = (None, "deferred", "tolerant")
             if policy := chooser.pick("opening.ordinals", policies):
                 steps.append(DeleteProjection(policy))
         if legacy and "legacy" in self.features and chooser.pick("opening", (False, False, True)):

@@ -18,6 +18,7 @@ from rollcheck.model.results import Breach
 from rollcheck.model.script import Mishap, Script
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.observer import Observer
+from rollcheck.stateful_tests.specimens import Specimen
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.targets.base import CrashImage, Site
 
@@ -35,6 +36,7 @@ class Violated(AssertionError):
         first = breaches[0]
         super().__init__(f"{first.invariant}: expected {first.expected}, observed {first.observed}")
         self.breaches, self.strike = breaches, strike
+        self.specimen: Specimen | None = None  # What the failed recovery started from.
 
 
 def every_image(runner: "Runner", images: list[CrashImage]) -> Iterator[CrashImage]:
@@ -262,11 +264,23 @@ class Runner:
                     twin.recover_twice(twin.threads[:])
                 except Violated as violated:
                     self.observer.breaches += violated.breaches
-                    raise Violated(violated.breaches, strike) from None
+                    violated.strike = strike
+                    raise
             self.judge.crash_states += 1
             self.judge.points[f"{strike.effect} {strike.at.partition('#')[0]}"] += 1
 
     def recover_twice(self, threads: list[Thread]) -> None:
+        snapshot, specimen = self.site.snapshot(), None
+        if snapshot:
+            copies = [thread.copy() for thread in threads]
+            specimen = Specimen(snapshot, copies, self.turns, self.observer.texts)
+        try:
+            self._recover_twice(threads)
+        except Violated as violated:
+            violated.specimen = specimen
+            raise
+
+    def _recover_twice(self, threads: list[Thread]) -> None:
         # Where calls are cheap, reading every view after each would be most of the cost, and
         # whatever they did wrong is still there to be seen after the second recovery.
         with self.observer.glancing() if self.site.profile.repeatable else nullcontext():

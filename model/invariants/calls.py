@@ -48,7 +48,10 @@ def compacts_when_due(seen: Called) -> Compare:
     kinds = [request.kind for request in outcome.requests]
     if call.script.prompt is None:
         return ["summary"], kinds
-    if "turn" not in kinds:
+    # A store that does not go by reported usage may compact whenever it likes.
+    if "turn" not in kinds or not (
+        seen.thread and "auto-compaction" in seen.thread.profile.features
+    ):
         return None
     expected = ["turn"] * len(call.script.moves)
     if call.script.overflow == "tool":

@@ -3,6 +3,7 @@
 from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
 from rollcheck.model.observations import LogGrew, LogSeen
 from rollcheck.model.records import BAD, BLANK
+from rollcheck.model.script import tokens_of
 
 LEGACY_EVENTS = ("user_message", "agent_message", "context_compacted", "thread_rolled_back")
 
@@ -83,3 +84,11 @@ def session_equals_log(seen: LogSeen) -> Compare:
         window = folded.window._replace(first=folded.window.first or current, current=current)
         folded = folded._replace(window=window)
     return differing(folded._asdict(), state._asdict())
+
+
+@invariant("history-equals-log", on=LogSeen, needs="rollout live")
+def history_equals_log(seen: LogSeen) -> Compare:
+    """A log with records of another writer's gives the history that folding it gives."""
+    if seen.view is None or not seen.thread.untold:
+        return None
+    return seen.tokens, tokens_of(seen.view.items)

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from attrs import evolve
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
 from rollcheck.reports.files import CONVERTER, RESULT_NAME, load_result
-from rollcheck.stateful_tests import plugins, scenario
+from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
 from rollcheck.stateful_tests.merging import merged
@@ -86,13 +86,12 @@ def fuzz(
         budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         parts = (settings.out or Path(scratch)) / campaign.WORKERS_FOLDER
-        _clear(parts.parent)
         deadline = None if settings.seconds is None else time.time() + settings.seconds
         shared = evolve(settings, steps=budget)
         plan = campaign.Plan(target, shared, folder, shard, workers, deadline, os.getpid(), parts)
         result = require_core(campaign.run_workers(plan, progress), settings)
         if _publish(result, settings.out):
-            _clear(parts.parent, keep_result=True)
+            _clear_workers(parts.parent)
     return result
 
 
@@ -125,16 +124,22 @@ def merge_corpora(folders: Iterable[Path | str], into: Path | str) -> int:
 
 def _options(given: dict[str, Any]) -> Options:
     settings = CONVERTER.structure(CONVERTER.unstructure(Options(**given)), Options)
+    if settings.out:  # An earlier run's verdict must not pass for this one's.
+        from rollcheck.reports.publish import withdraw
+
+        withdraw(settings.out)
+        _clear_workers(settings.out)
     plugins.load(settings.plugins)
+    if settings.known:
+        known.load(settings.known)
     return settings
 
 
-def _clear(out: Path, keep_result: bool = False) -> None:
-    """An earlier run's results must not pass for this one's."""
+def _clear_workers(out: Path) -> None:
     for path in out.glob(f"{campaign.WORKERS_FOLDER}/*/{RESULT_NAME}"):
         shutil.rmtree(path.parent)
-    if not keep_result:
-        (out / RESULT_NAME).unlink(missing_ok=True)
+    with suppress(OSError):
+        (out / campaign.WORKERS_FOLDER).rmdir()
 
 
 def _publish(result: Result, out: Path | None) -> bool:

@@ -17,7 +17,7 @@ from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run, require_core
 from rollcheck.stateful_tests.step import Step
 
-IMAGES_PER_STEP = 0.7
+IMAGES_PER_STEP, IMAGES_PER_SLOW_STEP = 0.7, 0.15
 
 
 def run_saved(run: Run, folders: Iterable[Path]) -> None:
@@ -39,8 +39,8 @@ def run_machines(run: Run) -> None:
         if run.over:
             raise Leave
 
-    select = Novelty(run.options.seed, IMAGES_PER_STEP).select
-    dealer = Dealer(run.menu, run.options.seed)
+    rate = IMAGES_PER_STEP if run.target.profile.repeatable else IMAGES_PER_SLOW_STEP
+    select, dealer = Novelty(run.options.seed, rate).select, Dealer(run.menu, run.options.seed)
     machines = [machine(area, run.menu, run.judge, listener, select, dealer) for area in AREAS]
     settings = hypothesis.settings(
         SETTINGS,

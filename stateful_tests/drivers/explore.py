@@ -29,7 +29,7 @@ class Explorer:
             )
         self.run, self.faults = run, faults
         self.seen: set[Hashable] = set()
-        self.images = Novelty(0, images_per_step=float("inf"))
+        self.images = Novelty(0, images_per_step=1e9)
         self.sweeps = any(kind in run.menu.kinds for kind in (Sweep, Crash, PowerLoss))
         run.menu.nesting = 1
 

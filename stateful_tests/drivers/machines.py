@@ -17,13 +17,14 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from rollcheck.model.chooser import Swarm
+from rollcheck.model.chooser import Chooser, Swarm
 from rollcheck.stateful_tests.execution import Failure, failure_of
 from rollcheck.stateful_tests.guide import Guide, setting_of
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
 from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.strikes import Sweep
 
 T = TypeVar("T")
 AREAS = ("checkpoints", "reconstruction", "projection", "interleaved")
@@ -67,7 +68,14 @@ def rule_steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> list[Step]:
 
 @st.composite
 def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
-    return menu.opening(Drawer(draw), legacy)
+    return opening(Drawer(draw), menu, legacy)
+
+
+def opening(chooser: Chooser, menu: Menu, legacy: bool) -> list[Step]:
+    """A real program gets through few steps, too few to leave sweeps to the choice of rules."""
+    *settings, turn = menu.opening(chooser, legacy)
+    swept = Sweep in menu.kinds and not menu.target.profile.repeatable
+    return [*settings, Sweep(turn) if swept else turn]
 
 
 class Dealer:
@@ -79,7 +87,7 @@ class Dealer:
 
     def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
         self.chooser = Swarm(self.random)
-        return self.menu.opening(self.chooser, legacy)
+        return opening(self.chooser, self.menu, legacy)
 
     def rule_steps(self, kind: type[Step], runner: Runner) -> Iterable[Step]:
         guide = self.guide

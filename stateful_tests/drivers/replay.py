@@ -4,7 +4,8 @@ from pathlib import Path
 
 from rollcheck.model.errors import Unsupported
 from rollcheck.model.results import Result
-from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests import specimens
+from rollcheck.stateful_tests.execution import execute, recover
 from rollcheck.stateful_tests.findings import describe
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.step import Step
@@ -15,6 +16,10 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     if missing:
         raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
     failure = execute(run.target, steps, run.judge, record=True)
+    if not failure and (
+        specimen := specimens.load(specimens.path_beside(path), run.target.profile)
+    ):
+        failure = recover(run.target, steps, specimen, run.judge)
     run.note(steps, None)
     run.result.violations.clear()  # The verdict is on this scenario, not on the known failures.
     run.result.fixed.clear()

@@ -25,8 +25,10 @@ def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
 
 
 def die(runner: Runner, death: Death, strike: Strike, during: Step | None) -> None:
-    """A call that never reaches the point is followed by the death instead."""
-    if during is None or not inject(runner, strike, during):
+    """With no point, or one that the call never reaches, the death follows the call."""
+    if during and not strike.at:
+        runner.run_nested(during)
+    if not (strike.at and inject(runner, strike, during)):
         runner.stop(death, strike.unsynced)
 
 

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from rollcheck.faults.tracing.folder import Snapshot
 from rollcheck.model.calls import (
     Call,
     Death,
@@ -147,6 +148,14 @@ class Site(ABC):
 
     def clone(self) -> "Site":
         """clone: the storage as a kill would leave it now. Using it changes nothing here."""
+        raise NotImplementedError
+
+    def snapshot(self) -> Snapshot | None:
+        """The storage as files, if steps alone might not lead to it again."""
+        return None
+
+    def restored(self, snapshot: Snapshot) -> "Site":
+        """Another site, on a copy of those files."""
         raise NotImplementedError
 
     def rival(self) -> "Site":

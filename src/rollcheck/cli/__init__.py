@@ -39,6 +39,8 @@ def main() -> None:
         from rollcheck.reports.terminal import safe
 
         print(f"rollcheck: {safe(str(error))}", file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):
+            print(safe(note), file=sys.stderr)
         sys.exit(2)
     except Exception:  # Python's own exit code, 1, would blame the target.
         import traceback

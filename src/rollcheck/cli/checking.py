@@ -19,7 +19,7 @@ TargetName = Annotated[
     str,
     Argument(
         metavar="[TARGET]",
-        help="reference[:files], mutant:NAME, codex[:BINARY], pi[:PACKAGE_DIR], "
+        help="reference[:files], served[:MUTANT], mutant:NAME, codex[:BINARY], pi[:PACKAGE_DIR], "
         "openai-agents[:PYTHON], python:MODULE:FACTORY or command:COMMAND LINE",
     ),
 ]

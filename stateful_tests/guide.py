@@ -1,0 +1,51 @@
+"""Picks the least tried of several candidate steps, since choosing costs far less than running.
+
+It knows only the steps and the model's state, never the target's code.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from rollcheck.model.chooser import Chooser
+from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.step import Step
+
+
+def setting_of(runner: Runner) -> str:
+    """What is special about the newest thread, in a few words."""
+    thread = runner.pick(0)
+    if thread is None:
+        return ""
+    if thread.behind and thread.established:
+        return "unsaved"
+    mode = "legacy" if thread.legacy else runner.site.profile.ordinals
+    return f"{mode} {thread.live[0].window > 0 if thread.loaded else thread.since}"
+
+
+class Guide:
+    def __init__(self, menu: Menu) -> None:
+        self.menu = menu
+        self.candidates = 4 if menu.target.profile.repeatable else 12
+        self.tried: Counter[Hashable] = Counter()
+
+    def best(self, kinds: Iterable[type[Step]], chooser: Chooser, setting: str) -> Step:
+        """From one candidate of each kind given."""
+        steps = [kind.choose(chooser, self.menu) for kind in kinds]
+        step, aspects = max(
+            ((step, aspects_of(step, setting)) for step in steps),
+            key=lambda each: -min(self.tried[aspect] for aspect in each[1]),
+        )
+        self.tried.update(aspects)
+        return step
+
+
+def aspects_of(step: Step, setting: str) -> list[Hashable]:
+    """What about a step may be new: its pairing with its setting, and its own arguments."""
+    chain = list(step.chain())
+    found: list[Hashable] = [(setting, step.name), tuple(each.name for each in chain[:2])]
+    for each in chain:
+        for name, value in each.changed().items():
+            if name != "during":
+                found.append((each.name, name, value.partition("#")[0] if name == "at" else value))
+    return found
