@@ -37,7 +37,7 @@ ITEM_KINDS = {
     *("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output"),
     *("local_shell_call", "tool_search_call", "tool_search_output"),
     *("compaction", "compaction_summary", "context_compaction"),
-    *("additional_tools", "configuration_update"),
+    "additional_tools",
 }
 # The other types that Codex 0.177.4 accepts. They take an ordinal, and change no history or row.
 INERT_RECORDS = """

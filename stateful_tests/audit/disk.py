@@ -6,7 +6,8 @@ Nothing here opens a file for writing, except the nameless one that a `.zst` log
 import os
 import re
 import tempfile
-from collections.abc import Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -186,6 +187,23 @@ class StoredLogs(Logs):
     def close(self) -> None:
         self.disk.close()
 
+    def size(self, name: str) -> int:
+        return self.disk.opened(name)[1]
+
+    def batches(self, name: str, start: int, end: int) -> Iterator[list[bytes]]:
+        """The lines between two offsets. One past the file's size, a newline is assumed."""
+        source, size = self.forwards(name, start, min(end, self.size(name))), self.size(name)
+        while (lines := finished(_next(source))) is not None:
+            start += sum(map(len, lines)) + len(lines)
+            yield lines
+        if start < size < end:
+            yield [self.disk.part(name, start, size)]
+
+    def lines(self, name: str, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+        for line in chain.from_iterable(self.batches(name, start, end)):
+            yield start, line
+            start += len(line) + 1
+
     async def names(self) -> dict[str, str]:
         if self.index is None:
             self.index = {}
@@ -195,13 +213,12 @@ class StoredLogs(Logs):
 
     async def header(self, name: str) -> Json:
         """As the reference reads it, but it may lack its newline, and a refusal says why."""
-        start, line, size = 0, b"", await self.disk.size(name)
-        async for lines in self.forwards(name, 0, size):
-            for line in lines:
-                if line.strip():
-                    return _header(name, line)
-                start += len(line) + 1
-        return _header(name, self.disk.part(name, start, size))
+        lines = self.lines(name, 0, self.size(name) + 1)
+        return _header(name, next((line for _, line in lines if line.strip()), b""))
+
+
+async def _next(source: AsyncIterator[T]) -> T | None:
+    return await anext(source, None)
 
 
 def _header(name: str, line: bytes) -> Json:

@@ -26,6 +26,10 @@ APPLICATION_ID = b"RlCk"  # Marks a database as ours, at byte 68 of its header.
 CODEX_DATABASE = re.compile(r"(thread_history|state|logs|goals|memories|queue)_\d+\.sqlite")
 TOO_DEEP = "a value nests more than 250 deep, which is past what can be written out again"
 LOCK_SECONDS = 600
+SETTINGS = "PRAGMA page_size = 16384; PRAGMA temp_store = MEMORY;"
+# It spares each turn event the sorting of that turn's items.
+INDEX = """CREATE INDEX IF NOT EXISTS items_by_type
+    ON thread_items (thread_id, turn_id, item_type, rollout_ordinal);"""
 
 
 class WatchfulLogs(StoredLogs):
@@ -183,7 +187,7 @@ def own_database(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)
     mark = f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};"
     try:
-        db.executescript(f"PRAGMA page_size = 16384; BEGIN IMMEDIATE; {mark} {SCHEMA} COMMIT;")
+        db.executescript(f"{SETTINGS} BEGIN IMMEDIATE; {mark} {SCHEMA} {INDEX} COMMIT;")
     except BaseException:
         db.close()
         raise

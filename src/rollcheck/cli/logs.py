@@ -20,7 +20,7 @@ class Ordinals(StrEnum):
     tolerant = "tolerant"
 
 
-def warn(text: str) -> None:
+def warn(text: str | None) -> None:
     if text:
         from rollcheck.reports.terminal import safe
 
@@ -61,3 +61,56 @@ def project(
         print("nothing to project: a legacy log has no ordinals and no projection")
     else:
         print(f"projected {key!a} up to byte {position.offset}; next ordinal {position.ordinal}")
+
+
+@app.command()
+def audit(
+    path: Annotated[Path, Argument(metavar="PATH", help="A log, a folder or a Codex home.")],
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+    release: Annotated[
+        str | None, Option(metavar="VERSION", help="Judge by this release of Codex.")
+    ] = None,
+    thread: Annotated[
+        list[str] | None, Option(metavar="ID", help="Audit only this thread of the folder.")
+    ] = None,
+    content: Annotated[
+        bool, Option("--content", help="Quote the start of each line named. It may be private.")
+    ] = False,
+    case: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a finding as a content-free scenario for replay."),
+    ] = None,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Every note in full, and every thread's resume.")
+    ] = False,
+) -> None:
+    """Say which layer of a stored thread broke. Nothing under PATH is changed."""
+    import orjson
+
+    from rollcheck.cli.checking import progress_bar
+    from rollcheck.model.diagnoses import exit_code
+    from rollcheck.model.errors import HarnessError
+    from rollcheck.reports import audit as report
+    from rollcheck.reports.terminal import render
+    from rollcheck.stateful_tests.audit import releases, run
+
+    judge = None if release is None else releases.parse(release)
+    if release is not None and judge is None:
+        raise HarnessError(f"--release takes a version such as 0.153.4, not {release!r}")
+    if case and case.resolve().is_relative_to(path.resolve()):
+        raise HarnessError(f"--case {case} would write under {path}: name a file elsewhere")
+    with progress_bar() as progress:
+        results = run.audit(path, judge, frozenset(thread or ()), content, progress)
+    public = report.relative(results, path.absolute() if path.is_dir() else path.absolute().parent)
+    if as_json:
+        sys.stdout.buffer.write(orjson.dumps(report.document(public), option=orjson.OPT_INDENT_2))
+        print()
+    elif path.is_dir() or not public[0].error:
+        print(render(report.lines(public, verbose)))
+    for each in public:
+        warn(each.error and f"not audited: {each.error}")
+    if case:
+        from rollcheck.stateful_tests.audit.cases import write_case
+
+        warn(write_case(results, case))
+    raise typer.Exit(exit_code(results))

@@ -1,0 +1,144 @@
+"""Time `project`, `audit` and `reconstruct` on large logs, beside Codex reading the same files.
+
+    python benchmarks/logs.py CODEX_BINARY [--megabytes 100] [--runs 3] [--threads 2000]
+
+Codex writes one turn and one compaction. Those records are repeated, under new ids and with
+answers of a chosen size, until the log is large enough. Our commands are timed as whole
+processes; Codex from its start until it has projected and resumed the thread.
+"""
+
+import argparse
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+from rollcheck.model import calls
+from rollcheck.model.script import Script
+from rollcheck.stateful_tests.targets.codex.target import CodexTarget
+
+ID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}|msg_\d+_\d+")
+ORDINAL = re.compile(rb'(?<="ordinal":)\d+')
+# The size of an answer, and the turns between checkpoints.
+SHAPES = {
+    "20 KB answers": (20_000, 0),
+    "200-byte answers": (200, 0),
+    "20 KB answers, checkpoints": (20_000, 50),
+    "5 MB lines": (5_000_000, 0),
+}
+
+
+class Seed:
+    """A real thread, cut into its opening turn, an ordinary turn and a compaction."""
+
+    def __init__(self, site):
+        self.thread = site.call(calls.Start()).thread
+        self.parts, size = [], 0
+        for script in (Script(1), Script(2), Script(3, prompt=None)):
+            site.call(calls.Converse(self.thread, script))
+            log = site.logs(self.thread)[-1]
+            self.parts.append(log.data[size:])
+            size = len(log.data)
+        site.stop(None)
+        self.path = site.home.files()[log.name]
+
+    def grow(self, size, answer_bytes, every):
+        opening, turn, compaction = self.parts
+        words = random.Random(0)
+        answer = bytes(words.choices(b"etaoin shrdlu ", k=answer_bytes))
+        ordinal, count, kept = opening.count(b"\n"), 0, set(ID.findall(opening))
+        with self.path.open("wb") as file:
+            file.write(opening)
+            while file.tell() < size:
+                count += 1
+                part = compaction if every and count % every == 0 else turn
+                for old in set(ID.findall(part)) - kept:
+                    part = part.replace(old, b"%08x%s" % (count, old[8:] or old))
+                part = re.sub(rb'(?<="window_number":)1', b"%d" % (count // (every or 1)), part)
+                for line in part.splitlines(keepends=True):
+                    line = ORDINAL.sub(b"%d" % ordinal, line, count=1)
+                    file.write(line.replace(b"#a2# hello", answer))
+                    ordinal += 1
+            os.fsync(file.fileno())
+        return ordinal
+
+
+def ours(*arguments):
+    """Seconds, CPU seconds and peak megabytes of one command."""
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "rollcheck", *map(str, arguments)]
+    # A child's peak memory starts from its parent's, so this process must stay small.
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, f"{command} failed"
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def codex(site, thread):
+    site.restore_projection(None)
+    before, began = os.times(), time.perf_counter()
+    outcome = site.call(calls.Resume(thread))
+    seconds = time.perf_counter() - began
+    assert outcome.status == "ok", outcome.message
+    site.stop(None)
+    return seconds, sum(os.times()[2:4]) - sum(before[2:4]), None
+
+
+def measure(site, seed, runs):
+    found = {"codex": [], "project": [], "audit": [], "reconstruct": []}
+    database = site.home.root / "ours.sqlite"
+    for _ in range(runs):
+        found["codex"].append(codex(site, seed.thread))
+        found["project"].append(ours("project", seed.path, "--db", database))
+        database.unlink()
+        found["audit"].append(ours("audit", site.home.path))
+        found["reconstruct"].append(ours("reconstruct", seed.path))
+    base = statistics.median(run[0] for run in found["codex"])
+    for name, results in found.items():
+        seconds, cpu = (statistics.median(run[i] for run in results) for i in (0, 1))
+        more = f"{results[0][2]:5.0f} MB {base / seconds:5.1f}x" if results[0][2] else ""
+        print(f"  {name:<12}{seconds:7.2f} s {cpu:7.2f} CPU s {more}", flush=True)
+
+
+def many_threads(site, seed, count):
+    seed.grow(200_000, 200, 0)
+    folder, data = site.home.root / "many", seed.path.read_bytes()
+    folder.mkdir()
+    for number in range(count):
+        thread = f"{number:08x}{seed.thread[8:]}"
+        copy = folder / seed.path.name.replace(seed.thread, thread)
+        copy.write_bytes(data.replace(seed.thread.encode(), thread.encode()))
+    seconds, cpu, _ = ours("audit", folder)
+    print(f"{count} threads of 200 KB\n  audit       {seconds:7.2f} s {cpu:7.2f} CPU s")
+    shutil.rmtree(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("codex")
+    parser.add_argument("--megabytes", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=2000)
+    parser.add_argument("--shape", choices=SHAPES, action="append")
+    options = parser.parse_args()
+    os.environ["ROLLCHECK_TIMEOUT"] = "3600"
+    target = CodexTarget(options.codex)
+    print(f"Codex {target.profile.version}; load {os.getloadavg()[0]:.1f}")
+    with closing(target.open()) as site:
+        seed = Seed(site)
+        for name in options.shape or SHAPES:
+            lines = seed.grow(options.megabytes * 10**6, *SHAPES[name])
+            print(f"{options.megabytes} MB, {name}, {lines:,} lines")
+            measure(site, seed, options.runs)
+        if options.threads:
+            many_threads(site, seed, options.threads)
+    print(f"load {os.getloadavg()[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()
