@@ -112,8 +112,16 @@ def created_at_ms(record: Record) -> int | None:
     return started
 
 
+def snapshot(item: Json) -> Json:
+    """An item as clients see it: its type in camel case, and an answer's parts joined."""
+    shown = {"type": item["type"][:1].lower() + item["type"][1:], "id": item["id"]}
+    if item["type"] == "AgentMessage":
+        return shown | {"text": "".join(texts(item)), "phase": item.get("phase")}
+    return item | shown
+
+
 def reduce(
-    record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json]
+    record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json] = snapshot
 ) -> Change | None:
     """The change that an admitted line makes to the rows, if any."""
     kind, event = record.kind, record.payload
@@ -137,11 +145,3 @@ def reduce(
     error_json = None if error is None else orjson.dumps(error).decode()
     times = event.get("started_at"), event.get("completed_at"), event.get("duration_ms")
     return TurnChange(event["turn_id"], ordinal, start, ordinal, end, status, error_json, *times)
-
-
-def snapshot(item: Json) -> Json:
-    """An item as clients see it: its type in camel case, and an answer's parts joined."""
-    shown = {"type": item["type"][:1].lower() + item["type"][1:], "id": item["id"]}
-    if item["type"] == "AgentMessage":
-        return shown | {"text": "".join(texts(item)), "phase": item.get("phase")}
-    return item | shown

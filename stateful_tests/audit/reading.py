@@ -14,7 +14,7 @@ from rollcheck.impl.logs import Span
 from rollcheck.impl.ports import StoreError, T
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
-from rollcheck.impl.reducer import Change, Cursor, Stopped, reduce
+from rollcheck.impl.reducer import Change, Cursor, Stopped, reduce, snapshot
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import BAD, Json, Policy, Position, Record
 from rollcheck.stateful_tests.audit import releases
@@ -117,7 +117,7 @@ class OnePass:
 
 
 def _reduce_as_0_146(
-    record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json]
+    record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json] = snapshot
 ) -> Change | None:
     """That release dates an item by its line, even if it says when it started."""
     if record.kind == "item_completed" and record.time:

@@ -43,8 +43,8 @@ class Scan:
         offset, expected, last = self.offset, self.expected, None
         if lines and lines[0].endswith(b"\r") and "edited" not in seen.first:
             seen.add("edited", Place(seen.line + 1, offset), "lines end in CRLF")
-        for seen.line, line in enumerate(lines, seen.line + 1):
-            seen.offset = offset
+        for number, line in enumerate(lines, seen.line + 1):
+            seen.line, seen.offset = number, offset
             offset += len(line) + 1
             record = wire.decode(line)
             kind, ordinal, _, time, _ = record

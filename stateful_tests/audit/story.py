@@ -126,8 +126,9 @@ class Story:
         if kind in CALLS:
             self.calls[str(item.get("call_id"))] = self.mark(record)
             self.ids.add(("call", str(item.get("call_id"))))
-        elif kind in OUTPUTS and (call := item.get("call_id")) is not None:
-            if not self.calls.pop(str(call), None) and ("call", str(call)) not in self.ids:
+        elif kind in OUTPUTS and item.get("call_id") is not None:
+            call = str(item["call_id"])
+            if not self.calls.pop(call, None) and ("call", call) not in self.ids:
                 self.mark(record).report("output-without-call", "no earlier record has its call id")
         self.ids.add(identity(item))
         self.rollout.feed(stand_in(item, record.boundary))

@@ -36,7 +36,7 @@ class Job(NamedTuple):
 class Setting(NamedTuple):
     """What all the threads of one audit share."""
 
-    index: dict[str, str] | None  # Paths by rollout id. None: look near the log.
+    paths: dict[str, str] | None  # By rollout id. None: look near the log.
     current: frozenset[str] = frozenset()  # The files that a resume catches up.
     projection: str | None = None  # A private copy of the database.
     release: Release | None = None
@@ -45,7 +45,7 @@ class Setting(NamedTuple):
 
 def audit_thread(job: Job, setting: Setting) -> Audited:
     with ExitStack() as stack:
-        logs = stack.enter_context(closing(StoredLogs(Path(job.path), setting.index)))
+        logs = stack.enter_context(closing(StoredLogs(Path(job.path), setting.paths)))
         path = setting.projection
         db = stack.enter_context(closing(connect(path))) if path else None
         try:
@@ -195,7 +195,7 @@ class ThreadAudit:
             ahead = ahead or [(lag.place, lag.detail)]
         if ahead:
             seen.add("projection-frozen", *ahead[0], len(ahead))
-        elif other := next((name for name in ("deferred", "strict") if stops[name]), None):
+        elif other := next((name for name in reversed(stops) if stops[name]), None):
             place, detail = stops[other][0]
             seen.add("other-release-freezes", place, f"{detail}: Codex {BEFORE[other]} stops")
 
