@@ -1,7 +1,8 @@
 """Codex's wire format: one compact JSON object per line, split on the byte 0x0A alone."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
@@ -54,6 +55,7 @@ EVENTS: dict[str, Shape] = dict.fromkeys(records.INERT_EVENTS.split(), ()) | {
     "token_count": shape(info_=dict),
 }
 LETTER = "inter_agent_communication"
+new_record: Callable[[tuple[Any, ...]], Record] = partial(tuple.__new__, Record)  # Twice as fast.
 SPELLINGS = {"turn_started": "task_started", "turn_complete": "task_complete"}
 
 
@@ -82,7 +84,7 @@ def decode(line: bytes) -> Record:
     if type(raw) is not dict:
         return Record(BAD, None, {})
     ordinal = raw.get("ordinal")
-    if type(ordinal) is not int or ordinal not in COUNT:
+    if type(ordinal) is not int or not 0 <= ordinal < COUNT.stop:
         ordinal = None
     try:
         kind, payload = checked(raw)
@@ -93,7 +95,7 @@ def decode(line: bytes) -> Record:
     except ValueError:
         time = None
     boundary = is_boundary(payload) if kind == "response_item" else kind == LETTER
-    return Record(kind, ordinal, payload, time if time and time.tzinfo else None, boundary)
+    return new_record((kind, ordinal, payload, time if time and time.tzinfo else None, boundary))
 
 
 def checked(raw: Json) -> tuple[str, Json]:
@@ -106,9 +108,10 @@ def checked(raw: Json) -> tuple[str, Json]:
     if type(kind) is not str:
         raise Malformed("it lacks a type")
     kind = SPELLINGS.get(kind, kind)
-    if kind not in shapes:
+    fields = shapes.get(kind)
+    if fields is None:
         raise Malformed("its type is unknown")
-    require(payload, shapes[kind])
+    require(payload, fields)
     if kind == "compacted":
         check_checkpoint(payload)
     elif kind == "world_state" and "state" not in payload:
@@ -123,7 +126,7 @@ def require(fields: Json, expected: Shape) -> None:
             continue
         if type(value) is dict and type(kind) is tuple:
             require(value, kind)
-        elif not (type(value) is int and type(kind) is range and value in kind):
+        elif not (type(value) is int and type(kind) is range and kind.start <= value < kind.stop):
             raise Malformed(f"its field {name} is missing or invalid")
 
 

@@ -3,7 +3,7 @@
 The reference gets the same rows from SQL upserts. Nothing here knows about SQL.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from enum import Enum
 from typing import NamedTuple
@@ -65,12 +65,20 @@ class Summary(NamedTuple):
     unphased: tuple[int, str] | None = None
 
 
-def summary_of(items: list[ItemRow]) -> Summary:
-    users = [(i.ordinal, i.item_id) for i in items if i.item_type == "userMessage"]
-    answers = [i for i in items if i.item_type == "agentMessage"]
-    finals = [(i.ordinal, i.item_id) for i in answers if i.phase == "final_answer"]
-    unphased = [(i.ordinal, i.item_id) for i in answers if i.phase is None]
-    return Summary(min(users, default=None), max(finals, default=None), max(unphased, default=None))
+NO_ITEMS = Summary()
+
+
+def summary_of(items: Iterable[ItemRow]) -> Summary:
+    user = final = unphased = None
+    for item in items:
+        mark = item.ordinal, item.item_id
+        if item.item_type == "userMessage":
+            user = min(user or mark, mark)
+        elif item.item_type == "agentMessage" and item.phase == "final_answer":
+            final = max(final or mark, mark)
+        elif item.item_type == "agentMessage" and item.phase is None:
+            unphased = max(unphased or mark, mark)
+    return Summary(user, final, unphased)
 
 
 def next_turn(
@@ -171,7 +179,7 @@ class Projection:
             assert record.ordinal is not None
             self.position, self.pending = Position(end, record.ordinal + 1), 0
             if found is Verdict.APPLY and record.ordinal >= self.first_own:
-                self._apply(record, record.ordinal, start, end)
+                self.apply(record, record.ordinal, start, end)
         elif found is Verdict.SKIP:
             self.position = Position(end, expected)
         elif found is Verdict.HOLD:
@@ -179,7 +187,8 @@ class Projection:
         else:
             self.stopped = Position(start, expected)
 
-    def _apply(self, record: Record, ordinal: int, start: int, end: int) -> None:
+    def apply(self, record: Record, ordinal: int, start: int, end: int) -> None:
+        """Change the rows for a line that the policy has accepted."""
         kind = record.kind
         if kind == "item_completed":
             turn_id, item = record.payload["turn_id"], record.payload["item"]
@@ -192,6 +201,6 @@ class Projection:
             turn_id = record.payload.get("turn_id")
             if turn_id is not None:
                 held = self.items.get(turn_id)
-                summary = summary_of(list(held.values())) if held else Summary()
+                summary = summary_of(held.values()) if held else NO_ITEMS
                 at = Position(start, ordinal)
                 self.turns[turn_id] = next_turn(self.turns.get(turn_id), record, at, end, summary)

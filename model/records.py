@@ -129,10 +129,11 @@ class ItemRow(NamedTuple):
 
 def texts(item: Json) -> list[str]:
     """The text parts of a message."""
-    content = item.get("content")
-    if not isinstance(content, list):
-        return []
-    return [p["text"] for p in content if isinstance(p, dict) and isinstance(p.get("text"), str)]
+    found, content = [], item.get("content")
+    for part in content if isinstance(content, list) else ():
+        if isinstance(part, dict) and isinstance(part.get("text"), str):
+            found.append(part["text"])
+    return found
 
 
 def message(role: str, text: str) -> Json:
@@ -147,7 +148,7 @@ def is_contextual(item: Json) -> bool:
         return False
     for part in texts(item):
         text = part.strip()
-        if not text.startswith(("<", "#")):
+        if not text.startswith(("<", "# ")):
             continue
         head, tail = text[:80].lower(), text[-80:].lower()
         if role == "developer":

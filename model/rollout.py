@@ -131,7 +131,7 @@ class Rollout:
         if kind == "response_item" or kind == "inter_agent_communication":
             self._change_history(record)
             if record.boundary and not self.turn.user:
-                self.turn = self.turn._replace(user=True)
+                self.turn = Turn(*self.turn[:3], True, *self.turn[4:])
         elif kind == "task_started":
             self._begin(payload["turn_id"])
         elif kind == "token_count":

@@ -47,9 +47,7 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 def connect(copy: str | Path) -> sqlite3.Connection:
-    db = sqlite3.connect(copy, isolation_level=None, timeout=60)
-    db.text_factory = lambda data: data.decode(errors="replace")
-    return db
+    return sqlite3.connect(copy, isolation_level=None, timeout=60)
 
 
 def _generation(database: Path, wal: Path) -> object:

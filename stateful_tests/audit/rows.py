@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from rollcheck.model.projection import Projection
+from rollcheck.model.projection import Projection, Verdict, verdict
 from rollcheck.model.records import ItemRow, Json, Position, Record, TurnRow, texts
 from rollcheck.stateful_tests.audit.snapshots import FIELDS, item_type
 
@@ -61,18 +61,18 @@ def _item_row(row: Any) -> ItemRow:
     kind, text = item.get("type"), ""
     if kind in MESSAGES:
         text = str(hash(str(item.get("text")) if kind == "agentMessage" else "".join(texts(item))))
-    return ItemRow._make((*row[:6], item.get("phase"), text))
+    return tuple.__new__(ItemRow, (*row[:6], item.get("phase"), text))
 
 
 def _turn_row(row: Any) -> TurnRow:
-    turn = TurnRow._make(row)
+    turn = tuple.__new__(TurnRow, row)
     if turn.error is None:
         return turn
     return turn._replace(error=(_object(turn.error) or {}).get("message", "not an error"))
 
 
 class Rows:
-    """Feed it the lines that the stored position says were projected."""
+    """Feed it the lines before the stored position whose ordinals rise."""
 
     def __init__(self, db: sqlite3.Connection, key: str, header: Json, dated: bool) -> None:
         self.db, self.key = db, key
@@ -87,7 +87,11 @@ class Rows:
         self.count = 0
         self.given_up = False
 
-    def feed(self, record: Record, offset: int, length: int) -> None:
+    def feed(self, record: Record, ordinal: int, start: int, end: int) -> None:
+        if ordinal < self.model.first_own:
+            return
+        if not record.time and verdict("tolerant", record, ordinal, 0) is not Verdict.APPLY:
+            return
         turn = record.payload.get("turn_id")
         if turn != self.current:
             self.current = turn
@@ -96,8 +100,7 @@ class Rows:
         if record.kind == "item_completed" and record.payload["item"]["type"] == "Extension":
             item = record.payload["item"] | {"type": item_type(record.payload["item"])}
             record = record._replace(payload=record.payload | {"item": item})
-        self.model.offset_read = offset
-        self.model.feed(record, length)
+        self.model.apply(record, ordinal, start, end)
 
     def read_back(self, turn: str) -> None:
         self.agreed.remove(hash(turn))

@@ -57,10 +57,10 @@ class Scan:
             if expected is not None and ordinal is not None and ordinal >= expected:
                 expected = ordinal + 1
                 if rows and kind in ROW_KINDS:
-                    rows.feed(record, seen.offset, len(line) + 1)
+                    rows.feed(record, ordinal, seen.offset, offset)
             if kind in handlers:
                 handlers[kind](record)
-            last = record, seen.line, seen.offset
+            last = record, number, seen.offset
         self.offset, self.expected = offset, expected
         if last:
             self.last = last[0], Place(*last[1:], last[0].ordinal)

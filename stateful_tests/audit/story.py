@@ -25,7 +25,6 @@ def _item(payload: Json) -> Record:
 
 
 PROMPT, ANSWER = _item(message("user", "x")), _item(message("assistant", "x"))
-SUMMARY = _item(message("user", records.SUMMARY_OPENING))
 CONTEXT, LETTER = _item(message("user", "<skill></skill>")), _item({"type": "agent_message"})
 IGNORED = _item(message("system", "x"))
 OWN_CONTEXT = Record("turn_context", None, {})
@@ -42,7 +41,7 @@ def stand_in(item: Json, boundary: bool) -> Record:
     if item["type"] not in records.ITEM_KINDS or role == "system":
         return IGNORED
     if boundary:
-        return LETTER if role != "user" else SUMMARY if records.is_summary(item) else PROMPT
+        return PROMPT if role == "user" else LETTER
     return CONTEXT if role != "assistant" and records.is_contextual(item) else ANSWER
 
 
