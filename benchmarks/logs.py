@@ -127,9 +127,8 @@ def main():
     parser.add_argument("--shape", choices=SHAPES, action="append")
     options = parser.parse_args()
     os.environ["ROLLCHECK_TIMEOUT"] = "3600"
-    target = CodexTarget(options.codex)
-    print(f"Codex {target.profile.version}; load {os.getloadavg()[0]:.1f}")
-    with closing(target.open()) as site:
+    with closing(CodexTarget(options.codex)) as target, closing(target.open()) as site:
+        print(f"Codex {target.profile.version}; load {os.getloadavg()[0]:.1f}")
         seed = Seed(site)
         for name in options.shape or SHAPES:
             lines = seed.grow(options.megabytes * 10**6, *SHAPES[name])

@@ -172,6 +172,8 @@ class Rows:
     def excused(self, name: str, stored: object, row: TurnRow | ItemRow) -> bool:
         if name == "created_at_ms":
             return not self.dated
+        if name == "phase":
+            return isinstance(row, ItemRow) and row.item_type != "agentMessage"
         if name.startswith("end_"):
             return isinstance(row, TurnRow) and row.offset is None
         return name in UNFILLED and stored == UNFILLED[name]

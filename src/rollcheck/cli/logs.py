@@ -22,7 +22,7 @@ class Ordinals(StrEnum):
 
 def warn(text: str | None) -> None:
     if text:
-        from rollcheck.reports.terminal import safe
+        from rollcheck.reports.words import safe
 
         print(f"rollcheck: {safe(text)}", file=sys.stderr)
 
@@ -91,7 +91,7 @@ def audit(
     from rollcheck.model.diagnoses import exit_code
     from rollcheck.model.errors import HarnessError
     from rollcheck.reports import audit as report
-    from rollcheck.reports.terminal import render
+    from rollcheck.reports.words import safe
     from rollcheck.stateful_tests.audit import releases, run
 
     judge = None if release is None else releases.parse(release)
@@ -106,7 +106,7 @@ def audit(
         sys.stdout.buffer.write(orjson.dumps(report.document(public), option=orjson.OPT_INDENT_2))
         print()
     elif path.is_dir() or not public[0].error:
-        print(render(report.lines(public, verbose)))
+        print("\n".join(map(safe, report.lines(public, verbose))))
     for each in public:
         warn(each.error and f"not audited: {each.error}")
     if case:
