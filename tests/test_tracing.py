@@ -84,7 +84,7 @@ def hexed(data):
     return "".join(f"\\x{byte:02x}" for byte in data)
 
 
-@given(st.binary(min_size=1), st.text("a <>\"=,)\\é", min_size=1), st.booleans(), st.data())
+@given(st.binary(min_size=1), st.text('a <>"=,)\\é', min_size=1), st.booleans(), st.data())
 def test_any_bytes_and_any_name_survive_the_trace(data, name, overtaken, draw):
     written = draw.draw(st.integers(1, len(data)))
     call = f'7  write(3<{hexed(f"/s/{name}".encode())}>, "{hexed(data)}", {len(data)}'

@@ -1,5 +1,6 @@
 """Codex's releases and what each one supports."""
 
+import logging
 import re
 import shutil
 import tempfile
@@ -22,6 +23,7 @@ FEATURES = {
     # A request that holds a lone surrogate gets no reply at all.
     *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
 }
+NOT_ISOLATED = "no network namespace here: only its configuration keeps Codex on loopback"
 
 
 def policy_of(release: tuple[int, ...]) -> Policy:
@@ -60,6 +62,8 @@ class CodexTarget(Target):
     def _meet(self, bare: Installation) -> None:
         with closing(CodexSite(bare, Profile("codex"))) as site:
             agent, methods = site.introduce()
+            if not site.connect().isolated:
+                logging.getLogger("rollcheck").warning(NOT_ISOLATED)
             hooks = site.hook_hashes()
             site.stop("kill")
             databases = site.home.databases()
