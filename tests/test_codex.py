@@ -1,0 +1,181 @@
+"""The real Codex binary as a target, and programs that only pretend to be it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from rollcheck import api
+from rollcheck.model.calls import Converse, Resume, Start
+from rollcheck.model.script import Script, tokens_of
+from rollcheck.stateful_tests import scenario, specimens
+from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.steps import operations, rivals, strikes
+from rollcheck.stateful_tests.steps.operations import Compact, Turn
+from rollcheck.stateful_tests.targets.codex.target import CodexTarget
+
+
+@pytest.fixture(scope="module")
+def target(codex):
+    with closing(CodexTarget(codex)) as target:
+        yield target
+
+
+def saved(name):
+    return scenario.load(scenario.SAVED / f"{name}.json")
+
+
+def test_every_operation_holds_when_storage_is_sound(target):
+    steps = [
+        Turn(prompt="cjk", tools=1, cwd="/work/b"),
+        Turn(overflow="tool", floats=True),
+        Turn(ending="interrupted"),
+        strikes.HookStop(Compact(), "pre_compact"),
+        strikes.HookStop(Turn(), "post_compact"),
+        Compact(),
+        rivals.SecondWriter(),
+        operations.Fork(drop=1),
+        Turn(),
+        operations.Revert(),
+        operations.Inspect(),
+        operations.Start(legacy=True),
+        Turn(),
+        operations.Restart(),
+    ]
+    judge = Judge(target.profile)
+    assert execute(target, steps, judge) is None
+    assert all(judge.steps[step.name] for step in steps)
+    for name in ("resume-equals-live", "hook-stops", "single-writer", "rows-equal-log"):
+        assert judge.invariants[name]
+
+
+def test_a_sweep_checks_images_that_recover(target, strace):
+    def some_kills(runner, images):
+        return [image for image in images if image.strike.effect == "kill"][::12]
+
+    judge = Judge(target.profile)
+    assert execute(target, [Turn(), strikes.Sweep(Turn())], judge, some_kills) is None
+    assert judge.crash_states >= 4
+
+
+@pytest.mark.parametrize(
+    ("name", "invariant"),
+    [
+        ("summary-before-checkpoint", "log-holds-history"),
+        ("legacy-tail-inside-character", "thread-resumes"),
+        ("append-short-of-newline", "ordinals-rise"),
+        ("projection-ahead-of-log", "projection-within-log"),
+    ],
+)
+def test_known_faults_show(target, strace, name, invariant):
+    failure = execute(target, saved(name))
+    assert invariant in [breach.invariant for breach in failure.breaches]
+
+
+def test_ordinal_reuse_shows_only_before_its_fix(target, codex_0_153):
+    steps = saved("ordinal-reuse-after-float")
+    with closing(CodexTarget(codex_0_153)) as old:
+        assert execute(old, steps).invariant == "projection-catches-up"
+    assert execute(target, steps) is None
+
+
+def test_replay_falls_back_on_the_saved_image(target, codex, strace, tmp_path):
+    failure = execute(target, saved("summary-before-checkpoint"))
+    path = tmp_path / "harmless.json"
+    path.write_text(scenario.dumps([Turn()]))
+    image = specimens.path_beside(path)
+    image.write_bytes(specimens.dumps(failure.specimen, target.profile))
+    [violation] = api.replay(path, f"codex:{codex}").violations
+    assert (violation.invariant, violation.observed) == (
+        failure.invariant,
+        failure.breaches[0].observed,
+    )
+    image.unlink()
+    assert api.replay(path, f"codex:{codex}").verdict == "held"
+
+
+def test_a_clone_leaves_the_original_untouched(target):
+    with closing(target.open()) as site:
+        thread = site.call(Start()).thread
+        site.call(Converse(thread, Script(1)))
+        site.stop("kill")
+        before = site.files()
+        with closing(site.clone()) as clone:
+            clone.call(Resume(thread))
+            [request] = clone.call(Converse(thread, Script(2))).requests
+            assert b"#a2#" in clone.logs(thread)[-1].data
+        assert tokens_of(request.view.items) == ("u1", "a1", "u2")
+        assert site.files() == before
+
+
+def test_without_tracing_the_report_says_what_was_left_out(cli, codex, tmp_path):
+    options = ("--generated-only", "--faults", "kill,power-loss", "--time", "0.1", "--out", "out")
+    done = cli("check", f"codex:{codex}", *options, env={"ROLLCHECK_TRACING": "off"})
+    assert done.returncode == 0
+    assert "ROLLCHECK_TRACING is off" in done.stderr
+    result = json.loads((tmp_path / "out/result.json").read_text())
+    assert result["faults_unsupported"] == ["power-loss"]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "no executable file"),
+        ("exec /bin/sleep 60", "no answer within 1 s"),
+        ("echo out of memory >&2; exit 3", "out of memory"),
+        ("kill -9 $$", "signal 9"),
+        ("read line; echo hello; read line", "not a message of codex"),
+    ],
+)
+def test_a_binary_that_does_not_work_is_one_line_and_exit_2(cli, tmp_path, script, cause):
+    binary, scratch = tmp_path / "codex", tmp_path / "scratch"
+    scratch.mkdir()
+    if script:
+        binary.write_text(f"#!/bin/sh\n{script}\n")
+        binary.chmod(0o755)
+    patience = "1" if "answer" in cause else "30"
+    env = {"ROLLCHECK_TIMEOUT": patience, "TMPDIR": str(scratch)}
+    done = cli("check", f"codex:{binary}", env=env)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout, cause in line) == (2, "", True), line
+    assert list(scratch.iterdir()) == []
+
+
+def processes_naming(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            text = (process / "cmdline").read_bytes() + (process / "environ").read_bytes()
+        except OSError:
+            continue
+        found += [process.name] if bytes(folder) in text else []
+    return found
+
+
+def test_ctrl_c_leaves_no_process_or_folder(codex, strace, tmp_path):
+    scratch, path = tmp_path / "scratch", tmp_path / "sweep.json"
+    scratch.mkdir()
+    path.write_text(scenario.dumps([strikes.Sweep(Turn(tools=2))]))
+    with subprocess.Popen(
+        [sys.executable, "-m", "rollcheck", "replay", path, f"codex:{codex}"],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not any(
+            "trace" in files and "config.toml" in os.listdir(f"{folder}/store")
+            for folder, _, files in os.walk(scratch)
+            if os.path.exists(f"{folder}/store/sessions")
+        ):
+            time.sleep(0.02)
+        assert len(processes_naming(scratch)) > 1
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert (processes_naming(scratch), list(scratch.iterdir())) == ([], [])
