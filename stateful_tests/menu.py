@@ -32,7 +32,8 @@ class Menu:
                 raise HarnessError(f"unknown fault {name!r}: expected {', '.join(fault_kinds())}")
         self.target = target
         self.features = target.profile.features
-        selected = [k for k in STEPS.values() if not k.fault or faults is None or k.name in faults]
+        generated = [kind for kind in STEPS.values() if kind.weight]
+        selected = [k for k in generated if not k.fault or faults is None or k.name in faults]
         self.kinds = [kind for kind in selected if kind.needs <= self.features]
         self.unsupported = [kind.name for kind in selected if kind.fault and kind not in self.kinds]
         self.sequels = [kind() for kind in self.kinds if kind.name in SEQUELS]

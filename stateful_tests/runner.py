@@ -58,6 +58,9 @@ class Runner:
         self.mishap: Mishap | None = None
         self.sweeping = False
         self.fired: set[Injection] = set()
+        self.missed: str | None = (
+            None  # A point that the last step was to strike, and never passed.
+        )
 
     @property
     def features(self) -> frozenset[str]:
@@ -69,6 +72,7 @@ class Runner:
 
     def run(self, step: Step) -> None:
         self.judge.steps_run += 1
+        self.missed = None
         if "projection-file" in self.features and not self.injections:
             self.projections = [*self.projections[-3:], self.site.save_projection()]
         self.run_nested(step)

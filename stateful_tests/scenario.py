@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in steps)
+from rollcheck.impl import wire
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.stateful_tests.step import STEPS, Argument, Step
@@ -18,7 +19,11 @@ BYTES_MAX = 4 << 20
 STEPS_MAX = 10_000
 NESTING_MAX = 8
 NUMBER_MAX = 1000
-POINT = re.compile(r"(end|log\.\w+|db\.\w+|model\.\w+|tool\.call|hook|event)(:\S+?)?(#[1-9]\d*)?")
+POINT = re.compile(
+    r"(end|log\.(?:append|sync|rename|read|size|list|lock|write|truncate|unlink|create|remove|mkdir|link)|db\.\w+|model\.(?:respond|summarise)"
+    r"|tool\.call|hook|event)(?::(\S+?))?(#[1-9]\d{0,5})?"
+)
+APPENDS = [*wire.RECORDS, *wire.EVENTS, "draft", "repair"]
 SAVED = Path(__file__).parent / "scenarios"
 
 
@@ -99,8 +104,13 @@ def _value(argument: Argument, value: Any, place: str, depth: int) -> Any:
     if argument.kind == "operation":
         return step_from_json(value, place, depth + 1)
     if argument.kind == "point":
-        if not (isinstance(value, str) and POINT.fullmatch(value)):
+        found = POINT.fullmatch(value) if isinstance(value, str) else None
+        if not found:
             raise HarnessError(f"{place}: {value!r} is no await point, such as log.append#2")
+        # Other stores have other kinds of record, so only a near miss is taken for a typo.
+        kind = found[2] if found[1] == "log.append" and found[2] not in APPENDS else None
+        if kind and difflib.get_close_matches(kind, APPENDS, 1, cutoff=0.92):
+            require_known([kind], APPENDS, place, "record")
         return value
     options = list(dict.fromkeys([*argument.common, *argument.rare]))
     if all(type(option) is int for option in options):

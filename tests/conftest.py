@@ -17,7 +17,7 @@ def outside(variable, what, fallback=None):
     found = os.environ.get(variable) or fallback
     if not found:
         reason = f"needs {what}: set {variable}"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        pytest.skip(reason)
     return found
 
 
@@ -73,3 +73,11 @@ def cli(tmp_path):
         )
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"  # CI installs everything, so a skip there hides a test.
+    return report

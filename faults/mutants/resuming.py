@@ -111,7 +111,7 @@ class BadLineEndsHistory(Reconstruction):
             super().feed(record)
 
 
-@mutant("legacy-checkpoint-skipped", breaks="session-equals-log")
+@mutant("legacy-checkpoint-skipped", breaks="history-equals-log")
 class LegacyCheckpointSkipped(Reconstruction):
     """A checkpoint with no replacement history changes nothing."""
 

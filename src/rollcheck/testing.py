@@ -69,14 +69,18 @@ def conformance(
                 why = f"needs {', '.join(count.missing)}" if count.missing else "never exercised"
                 pytest.skip(f"not checked: {why}")
 
-        @pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
-        def test_scenario(self, path: Path) -> None:
+        @pytest.fixture
+        def replayed(self, path: Path) -> Result:
+            """A fixture, so that pytest shows a failure of the harness as an error."""
             try:
-                result = api.replay(path, target, **options)
+                return api.replay(path, target, **options)
             except Unsupported as unsupported:
                 pytest.skip(str(unsupported))
-            fail(result.violations, path.parent)
-            if result.known:
+
+        @pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
+        def test_scenario(self, path: Path, replayed: Result) -> None:
+            fail(replayed.violations, path.parent)
+            if replayed.known:
                 pytest.xfail("a known failure")
 
     return Conformance

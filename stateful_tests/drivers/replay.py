@@ -1,5 +1,6 @@
 """`replay`: one scenario, exactly as it is written."""
 
+from itertools import count
 from pathlib import Path
 
 from rollcheck.model.errors import Unsupported
@@ -8,6 +9,7 @@ from rollcheck.stateful_tests import specimens
 from rollcheck.stateful_tests.execution import execute, recover
 from rollcheck.stateful_tests.findings import describe
 from rollcheck.stateful_tests.run import Run
+from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
 
 
@@ -15,7 +17,14 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     missing = run.menu.missing(steps)
     if missing:
         raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
-    failure = execute(run.target, steps, run.judge, record=True)
+    numbers = count(1)
+
+    def watch(runner: Runner, step: Step) -> None:
+        number = next(numbers)
+        if runner.missed is not None:
+            run.result.skipped.append(f"step {number} never reached {runner.missed or 'a point'}")
+
+    failure = execute(run.target, steps, run.judge, watch=watch, record=True)
     if not failure and (
         specimen := specimens.load(specimens.path_beside(path), run.target.profile)
     ):

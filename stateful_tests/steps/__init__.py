@@ -1,5 +1,13 @@
 """The built-in steps. Importing this package registers them."""
 
-from rollcheck.stateful_tests.steps import adapters, disk, edits, operations, rivals, strikes
+from rollcheck.stateful_tests.steps import (
+    adapters,
+    disk,
+    edits,
+    operations,
+    rivals,
+    sketches,
+    strikes,
+)
 
-__all__ = ["adapters", "disk", "edits", "operations", "rivals", "strikes"]
+__all__ = ["adapters", "disk", "edits", "operations", "rivals", "sketches", "strikes"]

@@ -21,6 +21,8 @@ def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
         runner.injections.pop()
     fired = injection in runner.fired
     runner.fired.discard(injection)
+    if isinstance(injection, Strike) and not fired:
+        runner.missed = injection.at
     return fired
 
 

@@ -1,0 +1,96 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  campaign:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [reference, codex]
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: pip install .
+      - name: Install the newest Codex, and what isolates and traces it
+        if: matrix.target == 'codex'
+        run: |
+          npm install --global @openai/codex@latest
+          sudo apt-get update && sudo apt-get install -y strace
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: actions/cache/restore@v4
+        with:
+          path: corpus
+          key: corpus-${{ matrix.target }}-${{ github.run_id }}
+          restore-keys: corpus-${{ matrix.target }}-
+      - name: Fuzz (the merged result gives the verdict)
+        run: >
+          rollcheck fuzz ${{ matrix.target }} --time 3600 -n "$(nproc)" --shard ${{ matrix.shard }}/4
+          --seed ${{ github.run_number }} --corpus corpus --out out
+          --known .github/known/${{ matrix.target }}.json || test $? = 1
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: shard-${{ matrix.target }}-${{ matrix.shard }}
+          path: |
+            out
+            corpus
+
+  merge:
+    needs: campaign
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [reference, codex]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: pip install .
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-${{ matrix.target }}-*
+          path: shards
+      - name: Merge results and corpora
+        run: |
+          corpora=()
+          for folder in shards/*/corpus; do corpora+=(--corpus-from "$folder"); done
+          rollcheck merge shards/*/out --out report --corpus corpus "${corpora[@]}"
+      - if: always()
+        run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: corpus
+          key: corpus-${{ matrix.target }}-${{ github.run_id }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report-${{ matrix.target }}
+          path: report
+
+  mutants:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: pip install .
+      - name: Kill every mutant under ten fresh seeds
+        run: rollcheck mutants --seeds 10 --seed "$((GITHUB_RUN_NUMBER * 10))"

@@ -1,0 +1,112 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from rollcheck import api
+from rollcheck.reports.files import load_result
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.corpus import Corpus
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_second_night_builds_on_the_first(tmp_path):
+    first = api.fuzz(steps=300, corpus=tmp_path)
+    entries = set(tmp_path.iterdir())
+    second = api.fuzz(steps=300, corpus=tmp_path, seed=1)
+    assert second.progress[0][1] >= first.progress[-1][1] > 0
+    assert entries < set(tmp_path.iterdir())
+    assert api.replay(min(entries)).verdict == "held"
+
+
+def test_a_broken_corpus_entry_is_reported_and_kept(tmp_path):
+    (tmp_path / "half.json").write_text('{"steps": [')
+    result = api.fuzz(steps=50, corpus=tmp_path)
+    assert (result.verdict, "half.json" in result.skipped[0]) == ("held", True)
+    assert (tmp_path / "half.json").exists()
+
+
+def test_a_campaign_goes_on_past_failures_and_groups_them():
+    result = api.fuzz("mutant:no-writer-lock", steps=1000)
+    [violation] = result.violations
+    assert (violation.cause, result.steps >= 1000) == (["second-writer"], True)
+    assert violation.count > 1
+
+
+def test_shards_and_workers_merge(cli, tmp_path):
+    for index in (1, 2):
+        folders = "--out", f"out{index}", "--corpus", f"corpus{index}"
+        arguments = "mutant:no-writer-lock", "--steps", 600, "-n", index, "--shard", f"{index}/2"
+        assert cli("fuzz", *arguments, *folders).returncode == 1
+    corpora = "--corpus", "all", "--corpus-from", "corpus1", "--corpus-from", "corpus2"
+    assert cli("merge", "out1", "out2", "--out", "out", *corpora).returncode == 1
+    one, two, both = (load_result(tmp_path / name) for name in ("out1", "out2", "out"))
+    assert both.steps == one.steps + two.steps
+    [violation] = both.violations
+    assert (tmp_path / "out" / violation.scenario).exists()
+    one, two, both = (Corpus(tmp_path / name).behaviours for name in ("corpus1", "corpus2", "all"))
+    assert one != two
+    assert both == one | two
+
+
+def test_a_dead_worker_is_reported_and_replaced(cli, tmp_path):
+    (tmp_path / "fatal.py").write_text(
+        "import os\n"
+        "from rollcheck.extend import Step, step\n"
+        "@step('fatal', weight=8)\n"
+        "class Fatal(Step):\n"
+        "    def run(self, runner):\n"
+        "        if os.environ['PYTEST_XDIST_WORKER'] == 'gw0':\n"
+        "            os.kill(os.getpid(), 9)\n"
+    )
+    done = cli("fuzz", "-n", 1, "--steps", 300, "--plugin", "fatal.py")
+    result = load_result(tmp_path / "rollcheck-out")
+    assert (done.returncode, result.errors) == (2, ["worker gw0 died; its findings are kept"])
+    assert result.steps >= 300
+
+
+def test_sigkill_loses_no_finding_and_leaves_no_worker(cli, tmp_path):
+    (tmp_path / "pid.py").write_text("import os\nopen('pid', 'w').write(str(os.getpid()))\n")
+    arguments = (
+        "fuzz mutant:no-writer-lock -n 1 --time 600 --corpus corpus --out out --plugin pid.py"
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rollcheck", *arguments.split()],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    saved = tmp_path / "out/workers/gw0/result.json"
+    wait_for(lambda: saved.exists() and json.loads(saved.read_text())["violations"])
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    worker = Path("/proc", (tmp_path / "pid").read_text(), "cmdline")
+    wait_for(lambda: subprocess.run(["cat", worker], capture_output=True).stdout == b"")
+    assert cli("merge", "out", "--out", "out").returncode == 1
+    assert scenario.load(tmp_path / "out" / load_result(tmp_path / "out").violations[0].scenario)
+    assert Corpus(tmp_path / "corpus").unreadable == []
+
+
+def test_a_full_disk_ends_nothing_and_spoils_nothing(cli, tmp_path):
+    api.fuzz(steps=100, corpus=tmp_path / "corpus")
+    before = Corpus(tmp_path / "corpus").behaviours
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+    arguments = "mutant:no-writer-lock", "--steps", 600, "--corpus", "corpus", "--seed", 1
+    done = cli("fuzz", *arguments, preexec_fn=no_room, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    assert done.returncode == 1
+    assert "second-writer" in done.stdout
+    assert "cannot add to the corpus" in done.stdout
+    after = Corpus(tmp_path / "corpus")
+    assert (after.behaviours, after.unreadable) == (before, [])

@@ -1,0 +1,118 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from rollcheck import api
+from rollcheck.model.invariants import INVARIANTS
+from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.step import CALLS, STEPS
+from rollcheck.stateful_tests.steps.operations import Turn
+from rollcheck.stateful_tests.targets import load_target
+
+
+def test_the_reference_holds_and_everything_is_exercised():
+    result = api.check()
+    assert (result.violations, result.errors) == ([], [])
+    assert [name for name in INVARIANTS if not result.invariants[name].checks] == []
+    assert [name for name, count in result.faults.items() if not count] == []
+    menu = Menu(load_target("reference"))
+    shapes = [STEPS[name]() for name in CALLS] + [Turn(overflow="tool", cwd="/work/b")]
+    points = {point for shape in shapes for point in menu.points(shape)}
+    assert len(points) > 25
+    wanted = {f"{effect} {point}" for effect in ("kill", "cancel", "error") for point in points}
+    assert wanted - set(result.points) == set()
+
+
+def test_the_reference_holds_on_asyncio_with_real_files():
+    result = api.check("reference:files", steps=300)
+    assert result.verdict == "held"
+    assert result.crash_states > 50
+
+
+@pytest.mark.parametrize("command", ["check", "fuzz"])
+def test_a_seed_gives_the_same_run_whatever_the_hash_seed(cli, tmp_path, command):
+    def run(seed, hash_seed):
+        arguments = "mutant:retry-writes-twice", "--steps", 400, "--seed", seed
+        assert cli(command, *arguments, env={"PYTHONHASHSEED": hash_seed}).returncode == 1
+        result = json.loads((tmp_path / "rollcheck-out/result.json").read_text())
+        return {k: v for k, v in result.items() if k not in ("seconds", "cpu_seconds", "progress")}
+
+    first = run(3, "1")
+    assert run(3, "2") == first
+    assert run(4, "1")["points"] != first["points"]
+
+
+def test_a_failure_says_what_to_do_next(cli, tmp_path):
+    done = cli("check", "mutant:terminal-overwritten", "--first", "--generated-only", "--out", "o")
+    assert done.returncode == 1
+    for part in (
+        "terminal-once",
+        INVARIANTS["terminal-once"].rule,
+        "duplicate",
+        "expected",
+        "observed",
+    ):
+        assert part in done.stdout
+    [violation] = json.loads((tmp_path / "o/result.json").read_text())["violations"]
+    path = f"o/{violation['scenario']}"
+    assert f"rollcheck replay {path} mutant:terminal-overwritten" in done.stdout
+    assert json.loads((tmp_path / path).read_text())["steps"] == violation["steps"]
+    assert cli("replay", path, "mutant:terminal-overwritten").returncode == 1
+    assert cli("replay", path).returncode == 0
+
+
+def test_faults_are_selected():
+    result = api.check("mutant:terminal-overwritten", faults=["crash"], steps=200)
+    assert (result.verdict, list(result.faults)) == ("held", ["crash"])
+
+
+def test_a_run_that_checked_nothing_does_not_pass():
+    assert api.check(seconds=0).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["check", "nonsense"], "unknown target"),
+        (["check", "mutant:never-synked"], "never-synced"),
+        (["check", "--faults", "crsh"], "unknown fault"),
+        (["check", "--invariants", "x"], "unknown invariant"),
+        (["check", "--scenarios", "absent"], "no folder"),
+        (["check", "--plugin", "absent"], "cannot load the plugin"),
+        (["fuzz", "-n", "2", "--known", "absent.json"], "absent.json"),
+        (["replay", "absent.json"], "No such file"),
+    ],
+)
+def test_wrong_use_gets_one_line(cli, arguments, cause):
+    done = cli(*arguments)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert cause in done.stderr
+
+
+def test_a_run_that_cannot_start_leaves_no_earlier_pass(cli, tmp_path):
+    assert cli("check", "--steps", 20).returncode == 0
+    assert cli("check", "codex:/absent").returncode == 2
+    assert list((tmp_path / "rollcheck-out").iterdir()) == []
+
+
+@pytest.mark.parametrize("command", [["check"], ["fuzz", "-n", "1"]])
+def test_an_interrupted_run_leaves_no_temporary_folder(tmp_path, command):
+    scratch = tmp_path / "tmp"
+    scratch.mkdir()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "rollcheck", *command, "reference:files", "--time", "120"],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+    )
+    while process.poll() is None and not any(
+        any(f.startswith("rollout-") for f in files) for _, _, files in os.walk(scratch)
+    ):
+        time.sleep(0.02)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 130
+    assert list(scratch.iterdir()) == []

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from rollcheck.reports.files import load_result
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ECHO = EXAMPLES / "plugin/rollcheck_echo.py"
+
+
+@pytest.mark.parametrize("command", [["check"], ["fuzz", "-n", "1"]])
+def test_a_fault_from_outside_is_found_shrunk_reported_and_replayed(cli, tmp_path, command):
+    assert len(ECHO.read_text().splitlines()) < 40
+    done = cli(*command, "--plugin", ECHO, "--first", "--out", "out")
+    [violation] = load_result(tmp_path / "out").violations
+    assert (done.returncode, violation.story) == (1, ["turn", "echo"])
+    assert "echo" in (tmp_path / "out/report.html").read_text()
+    [replay] = [line.split()[2:] for line in done.stdout.splitlines() if "rollcheck replay" in line]
+    assert cli(*replay).returncode == 1
+
+
+def test_plugins_reach_the_list_and_exhaustive_search(cli):
+    assert "Append the last answer again" in cli("list", "faults", "--plugin", ECHO).stdout
+    assert "2. echo" in cli("explore", "--faults", "echo", "--plugin", ECHO).stdout
+
+
+def test_a_step_from_outside_is_run(cli, tmp_path):
+    (tmp_path / "case.json").write_text('{"steps": [{"step": "burst", "turns": 5}]}')
+    plugin = "--plugin", EXAMPLES / "extensions/burst.py"
+    assert cli("replay", "case.json", *plugin, "--out", "out").returncode == 0
+    assert load_result(tmp_path / "out").invariants["operations-succeed"].checks == 1 + 5 + 2
+
+
+def test_an_invariant_from_outside_holds_and_kills_its_mutant(cli, tmp_path):
+    plugin = "--plugin", EXAMPLES / "extensions/stamped.py"
+    assert cli("check", "--steps", 300, *plugin).returncode == 0
+    assert load_result(tmp_path / "rollcheck-out").invariants["items-name-a-thread"].checks
+    assert "items-name-a-thread" in cli("mutants", "thread-id-forgotten", *plugin).stdout
+
+
+def test_a_scenario_dropped_into_a_folder_is_run(cli):
+    arguments = "check", "mutant:invalid-utf8-aborts", "--steps", 1, "--faults", "crash"
+    assert "fork" not in cli(*arguments).stdout.partition("VIOLATED")[2].partition("expected")[0]
+    done = cli(*arguments, "--scenarios", EXAMPLES / "scenarios")
+    assert "log.append:compacted" in done.stdout
+
+
+def run_suite(tmp_path, call, *arguments):
+    suite = f"from rollcheck.testing import conformance\nTestStore = conformance({call})\n"
+    (tmp_path / "test_store.py").write_text(suite)
+    command = [sys.executable, "-m", "pytest", "--junitxml=junit.xml", *arguments]
+    subprocess.run(command, cwd=tmp_path, capture_output=True)
+    cases = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+    return {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}
+
+
+def test_pytest_gives_a_test_for_each_invariant_and_scenario(tmp_path):
+    call = "'mutant:terminal-overwritten', steps=300, faults=['duplicate']"
+    outcomes = run_suite(tmp_path, call, "-n", "2", "-k", "invariant or duplicates or three")
+    assert outcomes["test_invariant[terminal-once]"] == "failure"
+    assert outcomes["test_invariant[resume-equals-live]"] == "passed"
+    assert outcomes["test_invariant[single-writer]"] == "skipped"
+    assert outcomes["test_scenario[late-duplicates]"] == "failure"
+    assert outcomes["test_scenario[three-compactions]"] == "passed"
+
+
+def test_pytest_shows_a_failed_harness_as_an_error(tmp_path):
+    outcomes = run_suite(tmp_path, "'codex:/absent'", "-k", "terminal-once or three")
+    assert set(outcomes.values()) == {"error"}

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from rollcheck import api
+from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests import known
+
+# Two bugs that both lose history on resume, and a store that has both.
+BOTH = """
+from rollcheck.extend import mutant
+from rollcheck.faults.mutants.resuming import OldestCheckpointWins
+from rollcheck.faults.mutants.writing import SplitOnUnicodeBreaks
+from rollcheck.impl.store import Store
+
+@mutant("both", breaks="resume-equals-live")
+class Both(Store):
+    reconstruction_type = OldestCheckpointWins
+    logs_type = SplitOnUnicodeBreaks
+"""
+TARGET = "mutant:no-writer-lock"
+
+
+def test_a_run_fails_only_on_something_new_or_fixed(cli, tmp_path):
+    assert cli("check", TARGET, "--steps", 1000).returncode == 1
+    assert cli("accept", "known.json").returncode == 0
+    again = cli("check", TARGET, "--steps", 1000, "--seed", 7, "--known", "known.json")
+    assert (again.returncode, "KNOWN" in again.stdout) == (0, True)
+    fixed = cli("check", "--steps", 50, "--known", "known.json")
+    assert (fixed.returncode, "FIXED" in fixed.stdout) == (1, True)
+    assert cli("accept", "known.json").returncode == 0
+    assert known.load(tmp_path / "known.json") == []
+
+
+def test_an_entry_does_not_swallow_another_bug_of_its_invariant(cli, tmp_path):
+    (tmp_path / "both.py").write_text(BOTH)
+    only = "--faults", "none", "--invariants", "resume-equals-live", "--steps", 500
+    assert cli("check", "mutant:oldest-checkpoint-wins", *only).returncode == 1
+    cli("accept", "known.json")
+    only += "--known", "known.json"
+    assert cli("check", "mutant:both", "--plugin", "both.py", *only).returncode == 1
+    result = json.loads((tmp_path / "rollcheck-out/result.json").read_text())
+    assert result["known"]
+    assert not result["fixed"]
+    assert any("line-separators" in str(each["cause"]) for each in result["violations"])
+
+
+def test_notes_outlive_an_update(tmp_path):
+    path, result = tmp_path / "known.json", api.fuzz(TARGET, stop_at_first=True)
+    known.update(path, result)
+    path.write_text(path.read_text().replace('"note": ""', '"note": "reported"'))
+    known.update(path, result)
+    assert [entry.note for entry in known.load(path)] == ["reported"]
+
+
+def test_a_typo_is_named_with_its_place(tmp_path):
+    path = tmp_path / "known.json"
+    path.write_text('{"failures": [{"invariant": "terminal-ones", "steps": []}]}')
+    with pytest.raises(HarnessError, match=r"failure 1: unknown invariant .* 'terminal-once'"):
+        known.load(path)

@@ -1,0 +1,56 @@
+import pytest
+
+from rollcheck import api
+from rollcheck.faults.mutants import MUTANTS
+from rollcheck.model.invariants import INVARIANTS
+
+# The rows of the published design's two failure tables.
+PUBLISHED = {
+    *("checkpoint-not-written", "checkpoint-before-ids", "patch-after-checkpoint"),
+    *("reference-context-kept", "terminal-overwritten", "duplicate-moves-item"),
+    *("ordinal-gap-accepted", "position-not-rechecked"),
+}
+
+
+def test_the_set_is_large_and_holds_the_published_failures():
+    assert len(MUTANTS) >= 50
+    assert sum(mutant.hard for mutant in MUTANTS.values()) == 10
+    assert set(MUTANTS) >= PUBLISHED
+
+
+@pytest.mark.parametrize("name", sorted(MUTANTS))
+def test_a_mutant_dies_within_the_default_budget(name):
+    result = api.check(f"mutant:{name}", generated_only=True, stop_at_first=True)
+    [violation] = result.violations
+    assert violation.recurred == 1
+    assert len(violation.steps) <= (6 if name in PUBLISHED else 10)
+
+
+def test_every_invariant_is_named_by_a_mutant():
+    assert {mutant.breaks for mutant in MUTANTS.values()} == set(INVARIANTS)
+
+
+@pytest.mark.parametrize("name", sorted(MUTANTS))
+def test_the_invariant_that_a_mutant_names_kills_it_alone(name):
+    breaks = MUTANTS[name].breaks
+    result = api.fuzz(f"mutant:{name}", invariants=[breaks], stop_at_first=True, shrink=False)
+    assert [violation.invariant for violation in result.violations] == [breaks]
+
+
+def test_the_command_prints_each_kill(cli):
+    done = cli("mutants", "no-writer-lock", "--seeds", 2)
+    assert done.returncode == 0
+    assert done.stdout.count("single-writer") == 2
+    assert done.stdout.endswith("2 killed, 0 survived\n")
+
+
+def test_a_survivor_fails_the_command(cli, tmp_path):
+    (tmp_path / "harmless.py").write_text(
+        "from rollcheck.extend import mutant\n"
+        "from rollcheck.impl.writer import Writer\n"
+        "from rollcheck.stateful_tests.targets.reference import ReferenceTarget\n"
+        "ReferenceTarget.steps_budget = 50\n"
+        "mutant('harmless', breaks='ordinals-rise')(type('Same', (Writer,), {}))\n"
+    )
+    done = cli("mutants", "harmless", "--plugin", "harmless.py")
+    assert (done.returncode, "SURVIVED" in done.stdout) == (1, True)
