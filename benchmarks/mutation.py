@@ -18,6 +18,7 @@ import signal
 import sys
 from collections import defaultdict
 from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -111,8 +112,11 @@ def mutants_of(path):
 
 
 def difference(old, new, margin=14):
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    def shared(one, other):
+        return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
+
+    head = shared(old, new)
+    tail = shared(old[head:][::-1], new[head:][::-1])
     start, keep = max(head - margin, 0), max(tail - margin, 0)
     return " -> ".join(text[start : len(text) - keep][:70].strip() for text in (old, new))
 
