@@ -119,7 +119,7 @@ TROUBLES = {
     ),
     "rollback-drops-history": finding(
         "resume",
-        "Before Codex 0.153.4, the model is not sent the turns that this rollback should keep.",
+        "This release does not send the model the turns that this rollback should keep.",
         IN_LOG,
         UPGRADE,
     ),
@@ -139,8 +139,8 @@ TROUBLES = {
         "projection",
         "The model has this item, but the list of turns never shows it.",
         IN_LOG,
-        f"{CLOSED} Append a copy of this line, with an ordinal above every other. "
-        "It is then listed last in its turn.",
+        f"{CLOSED} Append a copy of this line with the next free ordinal, and overwrite the "
+        "original with as many spaces. The item is then listed last in its turn.",
     ),
     "projection-ahead": finding(
         "projection",

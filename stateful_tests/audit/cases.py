@@ -62,6 +62,8 @@ def case_of(sighting: Sighting, release: str) -> list[Step] | None:
         def shows(attempt: list[Sketch]) -> bool:
             header = {"id": "case", "history_mode": "paginated" if paginated else "legacy"}
             data = wire.encode("session_meta", header, 0 if paginated else None, 0)
+            if _undoes_own_turn(attempt):
+                return False
             for sketch in [Sketch()] * OWN_TURN_LINES + attempt:
                 data = sketches.with_sketch(data, sketch)
             log = Path(folder, "case.jsonl")
@@ -75,11 +77,20 @@ def case_of(sighting: Sighting, release: str) -> list[Step] | None:
             for place in reversed(range(0, len(series), size)):
                 shorter = series[:place] + series[place + size :]
                 series = shorter if shows(shorter) else series
-    # A target can list an item, or undo a turn, only if the turn is there.
+    # A target can list an item only if its turn is there.
     if "start" not in (each.kind for each in series) and any("-shown" in s.kind for s in series):
         series.insert(0, Sketch("start"))
     opening = [] if paginated else [Start(legacy=True)]
     return [*opening, Turn(), *(LogLine(*each) for each in series), ReadBack()]
+
+
+def _undoes_own_turn(series: list[Sketch]) -> bool:
+    """A rollback in the case must have a turn of the case to undo, so that one is left."""
+    kinds = [each.kind for each in series]
+    if "rollback" not in kinds:
+        return False
+    before = kinds[: kinds.index("rollback")]
+    return "start" not in before or "prompt" not in before[before.index("start") :]
 
 
 def sketched(sighting: Sighting) -> tuple[bool, list[Sketch]]:

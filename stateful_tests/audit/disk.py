@@ -25,7 +25,8 @@ UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 BLOCK = 1 << 20
 LINE_MAX = 256 << 20
 RATIO_MAX = 4000  # Of unpacked to packed bytes, beyond the first RATIO_FREE.
-RATIO_FREE = 8 << 20
+RATIO_FREE = 256 << 20
+LINES_FREE = 100_000  # Beyond these, a real line costs more than one packed byte.
 
 
 class PastLimit(StoreError):
@@ -79,19 +80,24 @@ def named_id(path: Path | str) -> str | None:
     return found if UUID.fullmatch(found) else None
 
 
+def _refuse_bomb(name: str, packed: int, size: int, lines: int) -> None:
+    if size > RATIO_FREE + RATIO_MAX * packed or lines > LINES_FREE + packed:
+        yields = f"its first {packed} bytes unpack to {size} bytes in {lines} lines"
+        raise PastLimit(f"{name} is refused as a zstd bomb: {yields}")
+
+
 def unpacked(name: str) -> IO[bytes]:
     import zstandard
 
     plain = tempfile.TemporaryFile()  # noqa: SIM115
     try:
         with open(name, "rb") as packed:
-            frame, data = None, b""
+            frame, data, lines = None, b"", 0
             while data := data or packed.read(512):  # Which unpacks to 16 MB at most.
                 frame = frame or zstandard.ZstdDecompressor().decompressobj()
                 text = frame.decompress(data)
-                if plain.tell() + len(text) > RATIO_FREE + RATIO_MAX * packed.tell():
-                    place = f"by byte {packed.tell()} it unpacks"
-                    raise PastLimit(f"{name}: {place} to over {RATIO_MAX} times its size")
+                lines += text.count(b"\n")
+                _refuse_bomb(name, packed.tell(), plain.tell() + len(text), lines)
                 plain.write(text)
                 frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
             if frame:
@@ -175,14 +181,15 @@ class ReadOnlyDisk:
 
 
 class StoredLogs(Logs):
-    """The reference's reader. `index` gives paths by rollout id; else they are sought `near`."""
+    """The reference's reader. Ancestors are sought `near` a log, among `paths` if given."""
 
     disk: ReadOnlyDisk
     block = BLOCK
 
-    def __init__(self, near: Path | None = None, index: dict[str, str] | None = None) -> None:
+    def __init__(self, near: Path | None = None, paths: dict[str, list[str]] | None = None) -> None:
         super().__init__(ReadOnlyDisk())
-        self.near, self.index = near, index
+        self.near, self.paths = near, paths
+        self.index: dict[str, str] | None = None
 
     def close(self) -> None:
         self.disk.close()
@@ -204,8 +211,15 @@ class StoredLogs(Logs):
             yield start, line
             start += len(line) + 1
 
+    def nearest(self, copies: list[str]) -> str:
+        if len(copies) == 1:
+            return copies[0]
+        return max(copies, key=lambda path: len(os.path.commonpath([path, self.near or path])))
+
     async def names(self) -> dict[str, str]:
-        if self.index is None:
+        if self.index is None and self.paths is not None:
+            self.index = {rollout: self.nearest(each) for rollout, each in self.paths.items()}
+        elif self.index is None:
             self.index = {}
             for path in relatives(self.near) if self.near else ():
                 self.index.setdefault(identity(path), str(path))

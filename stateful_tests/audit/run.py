@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rollcheck.model.diagnoses import Audited
 from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests.audit.disk import identity
 from rollcheck.stateful_tests.audit.releases import Release
 from rollcheck.stateful_tests.audit.survey import survey, unreadable
 from rollcheck.stateful_tests.audit.thread import Job, Setting, audit_thread
@@ -21,7 +22,10 @@ Progress = Callable[[float, str], None]
 POOL_BYTES = 8 << 20  # Less is read before a pool of workers has started.
 SETTLE_SECONDS = 0.3  # For Codex to finish making, moving or deleting a file and its row.
 RECENT_SECONDS = 2
-IN_PASSING = {"no-header", "ancestor-unusable", "log-without-row", "row-without-log", "path-stale"}
+IN_PASSING = {
+    *("no-header", "invalid-utf8", "ancestor-unusable", "reverted-turns-hidden"),
+    *("log-without-row", "row-without-log", "path-stale"),
+}
 
 _setting = Setting(None)  # A worker's.
 
@@ -40,9 +44,13 @@ def audit(
     if missing := threads - {each.thread for each in results}:
         raise HarnessError(f"there is no thread {min(missing)} in {path}")
     doubted = frozenset(each.thread for each in results if each.thread and _in_doubt(each))
-    if doubted and path.is_dir() and _changed_since(path, began - RECENT_SECONDS):
+    if doubted and _changed_since(path, began - RECENT_SECONDS):
         time.sleep(SETTLE_SECONDS)
+        before = {each[:3] for result in results for each in result.sightings}
         again = [each for each in _look(path, release, doubted, excerpts, None) if each.thread]
+        for result in again:
+            lasting = (s for s in result.sightings if s.code not in IN_PASSING or s[:3] in before)
+            result.sightings[:] = list(lasting)
         results = [each for each in results if each.thread not in doubted] + again
     if not path.is_dir() and results[0].sightings and results[0].thread is None:
         raise HarnessError(f"{path} is no rollout: {results[0].sightings[0].detail}")
@@ -55,15 +63,15 @@ def _in_doubt(result: Audited) -> bool:
     return bool(vanished) or any(each.code in IN_PASSING for each in result.sightings)
 
 
-def _changed_since(folder: Path, moment: float) -> bool:
+def _changed_since(path: Path, moment: float) -> bool:
     try:
-        for parent, _, names in os.walk(folder):
+        for parent, _, names in os.walk(path):
             paths = [parent, *(os.path.join(parent, name) for name in names)]
             if any(os.lstat(each).st_mtime > moment for each in paths):
                 return True
+        return path.stat().st_mtime > moment
     except FileNotFoundError:
         return True
-    return False
 
 
 def _look(
@@ -76,7 +84,7 @@ def _look(
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         jobs, setting, indexed, others = survey(path, Path(scratch))
         if threads:
-            jobs = [job for job in jobs if job.thread in threads]
+            jobs = [job for job in jobs if (job.thread or identity(Path(job.path))) in threads]
             others = [each for each in others if each.thread in threads or not each.thread]
         setting = setting._replace(release=release, excerpts=excerpts)
         sizes = {job.path: _size(job.path) for job in jobs}

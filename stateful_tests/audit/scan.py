@@ -18,7 +18,7 @@ class Scan:
 
     def __init__(self, logs: StoredLogs, span: Span, story: Story, old: bool) -> None:
         self.logs, self.span, self.story, self.seen = logs, span, story, story.seen
-        self.old = old and span.paginated
+        self.old = old
         self.order = Order(span, self.seen, story)
         self.size = logs.size(span.name)
         self.torn = logs.disk.part(span.name, self.size - 1, self.size) != b"\n"

@@ -17,6 +17,7 @@ from rollcheck.stateful_tests.audit.sightings import Sightings
 
 CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 OUTPUTS = ("function_call_output", "custom_tool_call_output")
+RECENT = 1000
 SEARCHES_MAX = 2000  # Each reads every id, so a log that needs more would take quadratic time.
 
 
@@ -62,9 +63,11 @@ class Ids:
         self.hashes.append(hash(member))
 
     def __contains__(self, member: object) -> bool:
+        wanted = array("q", [hash(member)]).tobytes()
+        if wanted in self.hashes[-RECENT:].tobytes():
+            return True
         self.searches += 1
-        recent = self.hashes if self.searches < SEARCHES_MAX else self.hashes[-SEARCHES_MAX:]
-        return array("q", [hash(member)]).tobytes() in recent.tobytes()
+        return self.searches < SEARCHES_MAX and wanted in self.hashes.tobytes()
 
 
 class Mark(NamedTuple):
@@ -93,6 +96,7 @@ class Story:
         self.summary: Mark | None = None  # An answer that nobody was shown.
         self.baseline_due: Mark | None = None
         self.checkpointed = False  # Since the last compaction was reported as done.
+        self.checkpoint_due: Mark | None = None
         self.undone_checkpoint: Mark | None = None
         self.attributed = False  # A field that only releases after 0.154.0 write.
         self.handlers: dict[str, Callable[[Record], None]] = {
@@ -117,7 +121,7 @@ class Story:
     def model_item(self, record: Record) -> None:
         item, previous = record.payload, self.previous
         kind, self.previous = item["type"], item
-        if item == previous and record.ordinal is None and item.get("id"):
+        if item == previous and item.get("id"):
             self.mark(record).report("history-doubled", "the model item before it is the same")
         elif item.get("role") == "assistant":
             self.summary = None if self.announced else self.mark(record)
@@ -167,7 +171,7 @@ class Story:
 
     def compaction_shown(self, record: Record, repeat: object = None) -> None:
         if not self.checkpointed and (repeat is None or repeat not in self.ids):
-            self.mark(record).report("checkpoint-missing", "no checkpoint comes before this event")
+            self.checkpoint_due = self.mark(record)
         self.ids.add(repeat or 0)
         self.checkpointed = False
 
@@ -192,7 +196,7 @@ class Story:
                     self.ids.add(("call", str(item.get("call_id"))))
         self.rollout.feed(Record("compacted", None, slim))
         self.calls.clear()
-        self.summary = self.undone_checkpoint = None
+        self.summary = self.undone_checkpoint = self.checkpoint_due = None
         self.checkpointed = True
         if payload.get("window_number") is not None:
             self.check_window(before, record)
@@ -224,6 +228,8 @@ class Story:
         self.turn = self.summary = self.baseline_due = None
 
     def finish(self) -> Resumed:
+        if self.checkpoint_due:
+            self.checkpoint_due.report("checkpoint-missing", "this compaction has no checkpoint")
         for call in self.calls.values():
             call.report("call-without-output", "this tool call has no output")
         found, rebuilt = self.rollout.restored(), self.rollout.baselines.rebuilt

@@ -39,9 +39,11 @@ def survey(path: Path, scratch: Path) -> Survey:
     others: list[Audited] = []
     state, history = databases.newest(path, "state"), databases.newest(path, "thread_history")
     index = _index(state, scratch, others) if state else None
-    projection = _projection(history, scratch, others) if state or history else None
+    # Codex has run here, so a database that is missing was lost, and not just left uncopied.
+    used = bool(state or history) or (path / "installation_id").exists()
+    projection = _projection(history, scratch, others) if used else None
     folders = [path / name for name in FOLDERS if (path / name).is_dir()]
-    is_home = bool(folders or state or history)
+    is_home = bool(folders) or used
     files = [log for folder in (folders if is_home else [path]) for log in logs_under(folder)]
     if not (files or is_home):
         raise HarnessError(f"{path} holds no .jsonl or .jsonl.zst log")
@@ -51,7 +53,7 @@ def survey(path: Path, scratch: Path) -> Survey:
     for log in _current(files, rows):
         thread = thread_of(log)
         row = rows.get(thread or "")
-        unindexed = bool(thread and not row and (state or history))
+        unindexed = bool(thread and not row and used)
         jobs.append(Job(str(log), thread, row.version if row else "", unindexed))
         if row and _stored(row)[1] not in places and _stored_name(row) in log.name:
             detail = "its row names another folder"
@@ -60,7 +62,9 @@ def survey(path: Path, scratch: Path) -> Survey:
             indexed[str(log)] = Sighting("log-without-row", str(log), Place(), "it has no row")
     if state:
         others += _rows_alone(state, rows, files)
-    paths = {identity(log): str(log) for log in reversed(files)}
+    paths: dict[str, list[str]] = {}
+    for log in files:
+        paths.setdefault(identity(log), []).append(str(log))
     setting = Setting(paths, frozenset(job.path for job in jobs), projection)
     return Survey(jobs, setting, indexed, others)
 

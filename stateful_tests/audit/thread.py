@@ -20,7 +20,7 @@ from rollcheck.stateful_tests.audit.sightings import Sightings
 from rollcheck.stateful_tests.audit.story import Story
 
 EXCERPT_BYTES = 400
-FIXED = (0, 153, 4)  # The oldest release seen to roll back across a checkpoint, and to date items.
+DATED = (0, 153, 4)  # The oldest release seen to date an item by its own start.
 BEFORE = {"strict": "before 0.147.0", "deferred": "before 0.154.0"}
 
 
@@ -36,7 +36,7 @@ class Job(NamedTuple):
 class Setting(NamedTuple):
     """What all the threads of one audit share."""
 
-    paths: dict[str, str] | None  # By rollout id. None: look near the log.
+    paths: dict[str, list[str]] | None  # By rollout id. None: look near the log.
     current: frozenset[str] = frozenset()  # The files that a resume catches up.
     projection: str | None = None  # A private copy of the database.
     release: Release | None = None
@@ -95,12 +95,17 @@ class ThreadAudit:
         written = max(filter(None, map(releases.parse, versions)), default=releases.NEWEST)
         self.release = self.setting.release or written
         story = Story(header, Sightings(path, ""))
-        scans = [self.scan(span, story) for span in lineage]
+        try:
+            scans = [self.scan(span, story) for span in lineage]
+        except RecursionError:
+            seen = story.seen
+            where = f"{seen.file}: line {seen.line}, at byte {seen.offset},"
+            raise PastLimit(f"{where} is refused, as it nests too deep") from None
         if not self.setting.release:
             counted = [POLICIES["deferred"]] * any(scan.counted for scan in scans)
             self.release = max([written, *counted, *[POLICIES["tolerant"]] * story.attributed])
         resumed = story.finish()
-        if story.undone_checkpoint and self.release < FIXED:
+        if story.undone_checkpoint and policy_of(self.release) == "strict":
             story.undone_checkpoint.report("rollback-drops-history", "it undoes a checkpoint")
         for scan in scans:
             self.judge_stops(scan)
@@ -167,22 +172,24 @@ class ThreadAudit:
         assert self.db is not None and scan.expected is not None
         seen, span = scan.seen, scan.span
         written = releases.parse(span.header.get("cli_version")) or releases.NEWEST
-        scan.rows = rows = Rows(self.db, seen.key, span.header, dated=written >= FIXED)
+        scan.rows = rows = Rows(self.db, seen.key, span.header, dated=written >= DATED)
         exact = scan.read_to(min(stored.offset, scan.end))
         scan.rows, place = None, Place(seen.line + 1, scan.offset, scan.expected)
         cursor = f"the stored position is byte {stored.offset}, ordinal {stored.ordinal}"
         differences = rows.differences()
+        edit = seen.first.get("edited")
+        hint = f"; the file was edited: at line {edit.place.line}, {edit.detail}" if edit else ""
         if stored.offset > scan.end:
             seen.add("projection-ahead", place, f"{cursor}, but the log has {scan.size} bytes")
         elif not exact:
-            seen.add("cursor-misplaced", place, f"{cursor}, which is inside this line")
+            seen.add("cursor-misplaced", place, f"{cursor}, which is inside this line{hint}")
         elif stored.ordinal > scan.expected + scan.order.foreign:
             seen.add("cursor-misplaced", place, f"{cursor}, but {scan.expected} is due there")
         elif stored.ordinal < scan.expected:
             seen.add("cursor-lags", place, f"{cursor}, but {scan.expected} is due there")
         for code in dict.fromkeys(each.code for each in differences):
             first, *more = (each for each in differences if each.code == code)
-            seen.add(code, scan.locate(first.ordinal), first.detail, 1 + len(more))
+            seen.add(code, scan.locate(first.ordinal), first.detail + hint, 1 + len(more))
         self.compared = (self.compared or 0) + rows.count
 
     def judge_stops(self, scan: Scan) -> None:
