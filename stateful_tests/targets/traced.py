@@ -228,7 +228,7 @@ class TracedSite(Site):
             outcome = Outcome("died", requests=self.requests(), message=str(gone))
         with self.gate.lock if self.gate else nullcontext():
             self.passage = Passage()
-        if self.gate and self.gate.failure:
+        if self.gate and self.gate.failure and not passage.death:
             raise HarnessError(f"cannot follow the target's system calls: {self.gate.failure}")
         if passage.death:
             outcome = Outcome("died", requests=outcome.requests)
@@ -236,6 +236,7 @@ class TracedSite(Site):
             if passage.death.effect == "power-loss" and self.recording:
                 self.recording.power_off(passage.death.unsynced, passage.last)
         elif outcome.status == "died":
+            passage.struck = False  # An error is no excuse for a crash or a hang.
             self.stop("kill")
         return outcome._replace(struck=passage.struck, points=tuple(passage.points))
 
@@ -263,6 +264,7 @@ class TracedSite(Site):
 
     def _record(self, wanted: bool) -> None:
         if not self.always_traced:
+            self._rest()  # A read between calls may have started a process, under the old one.
             self.recording = self._new_recording() if wanted else None
         if self.recording and wanted and self.child:
             with self._still():
