@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
 
 from rollcheck.model import calls
@@ -49,8 +50,8 @@ class Seed:
 
     def grow(self, size, answer_bytes, every):
         opening, turn, compaction = self.parts
-        words = random.Random(0)
-        answer = bytes(words.choices(b"etaoin shrdlu ", k=answer_bytes))
+        self.checkpointed = bool(every)
+        answer = bytes(random.Random(0).choices(b"etaoin shrdlu ", k=200)) * (answer_bytes // 200)
         ordinal, count, kept = opening.count(b"\n"), 0, set(ID.findall(opening))
         with self.path.open("wb") as file:
             file.write(opening)
@@ -80,34 +81,44 @@ def ours(*arguments):
 
 
 def codex(site, thread):
-    site.restore_projection(None)
     before, began = os.times(), time.perf_counter()
     outcome = site.call(calls.Resume(thread))
     seconds = time.perf_counter() - began
     assert outcome.status == "ok", outcome.message
     site.stop(None)
-    return seconds, sum(os.times()[2:4]) - sum(before[2:4]), None
+    return seconds, sum(os.times()[2:4]) - sum(before[2:4]), 0
 
 
-def measure(site, seed, runs):
-    found = {"codex": [], "project": [], "audit": [], "reconstruct": []}
-    database = site.home.root / "ours.sqlite"
+def measure(site, seed, runs, alone):
+    """`alone` leaves Codex out, and audits the rows that `project` stored."""
+    found = defaultdict(list)
+    database = site.home.path.parent / "ours.sqlite"
     for _ in range(runs):
-        found["codex"].append(codex(site, seed.thread))
+        site.restore_projection(None)
+        if not alone:
+            found["codex"].append(codex(site, seed.thread))
         found["project"].append(ours("project", seed.path, "--db", database))
-        database.unlink()
+        if alone:
+            database.rename(site.home.path / "thread_history_1.sqlite")
+        database.unlink(missing_ok=True)
         found["audit"].append(ours("audit", site.home.path))
-        found["reconstruct"].append(ours("reconstruct", seed.path))
-    base = statistics.median(run[0] for run in found["codex"])
-    for name, results in found.items():
-        seconds, cpu = (statistics.median(run[i] for run in results) for i in (0, 1))
-        more = f"{results[0][2]:5.0f} MB {base / seconds:5.1f}x" if results[0][2] else ""
-        print(f"  {name:<12}{seconds:7.2f} s {cpu:7.2f} CPU s {more}", flush=True)
+        if seed.checkpointed:
+            found["reconstruct"].append(ours("reconstruct", seed.path))
+    medians = {name: list(map(statistics.median, zip(*found[name], strict=True))) for name in found}
+    for name, (seconds, cpu, peak) in medians.items():
+        row = f"  {name:<12}{seconds:7.2f} s {cpu:7.2f} CPU s"
+        if name != "codex":
+            row += f"{peak:5.0f} MB"
+            if not alone:
+                row += (
+                    f"{medians['codex'][0] / seconds:6.1f}x ({medians['codex'][1] / cpu:.1f}x CPU)"
+                )
+        print(row, flush=True)
 
 
 def many_threads(site, seed, count):
     seed.grow(200_000, 200, 0)
-    folder, data = site.home.root / "many", seed.path.read_bytes()
+    folder, data = site.home.path.parent / "many", seed.path.read_bytes()
     folder.mkdir()
     for number in range(count):
         thread = f"{number:08x}{seed.thread[8:]}"
@@ -125,6 +136,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2000)
     parser.add_argument("--shape", choices=SHAPES, action="append")
+    parser.add_argument("--alone", action="store_true", help="do not time Codex")
     options = parser.parse_args()
     os.environ["ROLLCHECK_TIMEOUT"] = "3600"
     with closing(CodexTarget(options.codex)) as target, closing(target.open()) as site:
@@ -133,7 +145,7 @@ def main():
         for name in options.shape or SHAPES:
             lines = seed.grow(options.megabytes * 10**6, *SHAPES[name])
             print(f"{options.megabytes} MB, {name}, {lines:,} lines")
-            measure(site, seed, options.runs)
+            measure(site, seed, options.runs, options.alone)
         if options.threads:
             many_threads(site, seed, options.threads)
     print(f"load {os.getloadavg()[0]:.1f}")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from rollcheck.impl import wire
+from rollcheck.model.records import ITEM_KINDS, Json
 
 NESTING_MAX = 1024  # The JSON parser's.
 NAME = re.compile(r"[A-Za-z][\w.]{0,63}", re.ASCII)
@@ -45,6 +46,14 @@ def flaw_of(line: bytes) -> Flaw:
     except wire.Malformed as error:
         return Flaw("unknown" if "unknown" in str(error) else "shape", str(error), kind, number)
     return Flaw("unknown", "this release cannot decode it", kind, number)
+
+
+def unknown_item(item: Json) -> str | None:
+    """What to say of a model item that is left out of history for its type."""
+    if item["type"] in ITEM_KINDS:
+        return None
+    kind = f"the unknown type {item['type']}" if NAME.fullmatch(item["type"]) else "no valid type"
+    return f"a model item of {kind} is left out of the history"
 
 
 def _unparsed(line: bytes, complaint: str) -> tuple[str, str]:

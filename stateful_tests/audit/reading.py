@@ -19,7 +19,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import BAD, Json, Policy, Position, Record
 from rollcheck.stateful_tests.audit import releases
 from rollcheck.stateful_tests.audit.disk import PastLimit, StoredLogs, finished, named_id
-from rollcheck.stateful_tests.audit.lines import flaw_of
+from rollcheck.stateful_tests.audit.lines import flaw_of, unknown_item
 from rollcheck.stateful_tests.audit.snapshots import Snapshots
 
 APPLICATION_ID = b"RlCk"  # Marks a database as ours, at byte 68 of its header.
@@ -98,7 +98,10 @@ def reconstruct(log: Path) -> tuple[bytes, str]:
                 "reference_context": found.reference,
                 "world_state": found.world,
             }
-            return orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE), logs.warning()
+            items = (each.payload for each in scan.suffix if each.kind == "response_item")
+            unknown = next(filter(None, map(unknown_item, items)), None)
+            warning = "; ".join(filter(None, (logs.warning(), unknown)))
+            return orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE), warning
         except (orjson.JSONEncodeError, RecursionError):
             raise HarnessError(f"{log}: in its last window, {TOO_DEEP}") from None
 

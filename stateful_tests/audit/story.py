@@ -13,6 +13,7 @@ from rollcheck.model import records
 from rollcheck.model.diagnoses import Place, Resumed
 from rollcheck.model.records import Json, Record, message
 from rollcheck.model.rollout import Rollout
+from rollcheck.stateful_tests.audit.lines import unknown_item
 from rollcheck.stateful_tests.audit.sightings import Sightings
 
 CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -126,7 +127,9 @@ class Story:
         elif item.get("role") == "assistant":
             self.summary = None if self.announced else self.mark(record)
             self.announced = False
-        if kind in CALLS:
+        if kind not in records.ITEM_KINDS:
+            self.mark(record).report("unknown-record", unknown_item(item) or "")
+        elif kind in CALLS:
             self.calls[str(item.get("call_id"))] = self.mark(record)
             self.ids.add(("call", str(item.get("call_id"))))
         elif kind in OUTPUTS and item.get("call_id") is not None:

@@ -99,6 +99,12 @@ def test_a_log_from_an_editor_or_a_newer_release_reads_the_same(tmp_path, data):
     assert codes(audit(tmp_path / "a")) == []
 
 
+def test_a_model_item_of_an_unknown_type_is_not_dropped_in_silence(tmp_path):
+    path = written(tmp_path, SOUND.replace(b'"message"', b'"hologram"', 1))
+    assert "unknown type hologram" in reading.reconstruct(path)[1]
+    assert codes(audit(path), "notes") == ["unknown-record"]
+
+
 ANSWER, USAGE = 5, 6  # Lines of the first turn, from 0.
 CASES = {
     "sound": (SOUND, [], []),
