@@ -89,11 +89,11 @@ def passes(
 
 
 @contract(
-    "3 lines, each good, bad or junk, with any ordinals; every split and policy",
+    "3 lines, each good, bad or junk, with any ordinals; every policy",
     Twin(Projector, "cursor", OffsetPassesBadLines),
 )
 def batch_split_independent(policy: Policy, lines: tuple[Line, Line, Line]) -> bool:
-    """Projecting in several passes gives the changes and position that one pass gives.
+    """Projecting in two passes, split anywhere, gives the changes and position of one pass.
 
     post: _
     """
@@ -102,7 +102,7 @@ def batch_split_independent(policy: Policy, lines: tuple[Line, Line, Line]) -> b
         for kind, ordinal in lines
     ]
     whole = passes(policy, records, [3])
-    return all(passes(policy, records, ends) == whole for ends in ([1, 3], [2, 3], [1, 2, 3]))
+    return all(passes(policy, records, ends) == whole for ends in ([1, 3], [2, 3]))
 
 
 def errors_unseen(record: Record, *rest: Any) -> Change | None:

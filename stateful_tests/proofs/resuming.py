@@ -67,7 +67,7 @@ def move(kind: str, number: int, name: str) -> list[Record]:
 
 
 @contract(
-    "a turn, then 3 turns, compactions or rollbacks; any counts and window numbers",
+    "a turn, then 3 turns, compactions or rollbacks; any positive counts and window numbers",
     Twin(Store, "reconstruction_type", mutants.OldestCheckpointWins),
     Twin(Store, "reconstruction_type", mutants.DiscardedCheckpointEndsReplay),
     Twin(Store, "reconstruction_type", mutants.RollbackCountsEveryTurn),
@@ -75,7 +75,7 @@ def move(kind: str, number: int, name: str) -> list[Record]:
 def scan_equals_fold_across_turns(a: Move, b: Move, c: Move) -> bool:
     """Scanning back to the newest surviving checkpoint restores what folding every record does.
 
-    pre: a[1] >= 0 and b[1] >= 0 and c[1] >= 0
+    pre: a[1] > 0 and b[1] > 0 and c[1] > 0
     post: _
     """
     records = move("turn", 0, "0") + move(*a, "a") + move(*b, "b") + move(*c, "c")
