@@ -154,7 +154,7 @@ class Session:
     def record_context(self) -> None:
         """Tell the model its environment, unless the baselines show that it knows."""
         state = world.world_of(self.cwd)
-        if self.reference is None or self.baseline not in (None, state) or self.context_doubtful:
+        if self.reference is None or self.baseline != state or self.context_doubtful:
             self.record(world.context_message(self.cwd))
         if self.reference is None or self.baseline is None:
             self.writer.enqueue("world_state", {"full": True, "state": state})

@@ -41,7 +41,7 @@ class ReferenceContextKept(Session):
     def replace_history(
         self, items: list[Json], reference: Json | None, baseline: Json | None
     ) -> None:
-        super().replace_history(items, reference or self.reference, baseline)
+        super().replace_history(items, reference or self.reference, baseline or self.baseline)
 
 
 @mutant("baselines-before-checkpoint", breaks="resume-restores-session")

@@ -37,7 +37,7 @@ class DiscardedCheckpointEndsReplay(Reconstruction):
             super().replay_later(record)
 
 
-@mutant("late-terminal-merges-turns", breaks="revert-restores")
+@mutant("late-terminal-merges-turns", breaks="session-equals-log")
 class LateTerminalMergesTurns(Reconstruction):
     """A duplicate terminal event names the newest segment, which then spans two turns."""
 

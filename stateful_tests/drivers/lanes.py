@@ -4,7 +4,7 @@ import json
 import os
 import time
 from contextlib import closing
-from functools import cache
+from itertools import count
 
 import pytest
 from attrs import evolve
@@ -18,15 +18,16 @@ from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
 PLAN = CONVERTER.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
+TICKETS_TAKEN = count()
 
 
 @pytest.mark.parametrize("ticket", range(2 * (PLAN.workers + REPLACEMENTS)))
 def test_lane(ticket: int) -> None:
     """xdist deals several tests to each worker. The first does all of that worker's work."""
-    work(os.environ["PYTEST_XDIST_WORKER"])
+    if next(TICKETS_TAKEN) == 0:
+        work(os.environ["PYTEST_XDIST_WORKER"])
 
 
-@cache
 def work(worker: str) -> None:
     options = PLAN.options
     seconds = PLAN.deadline and PLAN.deadline - time.time()
