@@ -173,7 +173,8 @@ class Rollout:
     def _settled(self) -> Baselines:
         """The baselines as they stand if the current turn ends here."""
         turn, found = self.turn, self.baselines
-        if turn.context is not None and (turn.user or turn.full_world):
+        changed = turn.context is not None and turn.context is not found.reference
+        if changed and (turn.user or turn.full_world):
             return Baselines(*found[:4], turn.context, found.world)
         return found
 

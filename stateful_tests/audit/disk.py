@@ -151,7 +151,8 @@ class ReadOnlyDisk:
             if b"\n" in block:
                 break
         if end - start > LINE_MAX:
-            raise PastLimit(f"{name}: the line at byte {start} is longer than {LINE_MAX >> 20} MiB")
+            place = f"at byte {start}" if inside - start <= LINE_MAX else f"around byte {inside}"
+            raise PastLimit(f"{name}: the line {place} is longer than {LINE_MAX >> 20} MiB")
         self.measured = name, start, end
 
     async def size(self, name: str) -> int:

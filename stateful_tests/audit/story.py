@@ -29,6 +29,7 @@ def _item(payload: Json) -> Record:
 PROMPT, ANSWER = _item(message("user", "x")), _item(message("assistant", "x"))
 CONTEXT, LETTER = _item(message("user", "<skill></skill>")), _item({"type": "agent_message"})
 IGNORED = _item(message("system", "x"))
+START, END = (Record(kind, None, {"turn_id": "own"}) for kind in ("task_started", "task_complete"))
 OWN_CONTEXT = Record("turn_context", None, {})
 OTHER_CONTEXT = Record("turn_context", None, {"turn_id": ""})
 WORLDS = {
@@ -89,6 +90,7 @@ class Story:
         self.rollout = Rollout(header, is_boundary)
         self.ids = Ids()  # Of model items, calls, listed items and turn events.
         self.turn: str | None = None  # The one that is running.
+        self.newest: str | None = None  # The one that started last.
         self.turn_start: tuple[int, int, int | None] = 1, 0, None  # As a Place.
         self.abandoned: set[str] = set()
         self.calls: dict[object, Mark] = {}
@@ -145,7 +147,8 @@ class Story:
         self.turn_start = self.seen.line, self.seen.offset, record.ordinal
         self.attributed = self.attributed or "root_turn_id" in record.payload
         self.ids.add(("task_started", self.turn))
-        self.rollout.feed(record)
+        self.newest = self.turn
+        self.rollout.feed(START)
 
     def ended(self, record: Record) -> None:
         turn = record.payload.get("turn_id")
@@ -157,7 +160,7 @@ class Story:
         else:
             self.mark(record).report("late-event", f"{record.kind} for a turn that is not running")
         self.ids.add(("ended", turn))
-        self.rollout.feed(record)
+        self.rollout.feed(END if turn == self.newest else record)
 
     def listed_item(self, record: Record) -> None:
         turn, item = record.payload["turn_id"], record.payload["item"]
@@ -179,7 +182,7 @@ class Story:
         self.checkpointed = False
 
     def context(self, record: Record) -> None:
-        own = record.payload.get("turn_id") in (None, self.rollout.turn.id)
+        own = record.payload.get("turn_id") in (None, self.newest)
         self.baseline_due = None
         self.rollout.feed(OWN_CONTEXT if own else OTHER_CONTEXT)
 
