@@ -11,6 +11,7 @@ Survivors that `mutation_equivalents.txt` does not list are printed. The last li
 import argparse
 import importlib
 import json
+import mmap
 import os
 import random
 import resource
@@ -132,16 +133,18 @@ def patch(mutant):
     decode.cache_clear()
 
 
-def survives(mutant, scenarios):
-    """In a forked process. An exception or an endless loop is a failed run too."""
+def survives(mutant, scenarios, chosen, at):
+    """In a forked process, which notes its scenario in `at`. An exception or a hang fails too."""
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     patch(mutant)
     target = load_target(target_for(mutant.path))
-    for steps in scenarios:
-        signal.setitimer(signal.ITIMER_PROF, SCENARIO_SECONDS)
-        if execute(target, steps):
-            return False
+    with closing(target):
+        for number in chosen:
+            at[:] = number.to_bytes(8)
+            signal.setitimer(signal.ITIMER_PROF, SCENARIO_SECONDS)
+            if execute(target, scenarios[number]):
+                return False
     return True
 
 
@@ -160,10 +163,14 @@ def main():
     pools = {"reference": generate("reference", options.steps)}
     pools["reference:files"] = generate("reference:files", 300)
     counts, running = {"killed": 0, "equivalent": 0, "survived": 0}, {}
+    killers = defaultdict(list)
 
     def reap():
         child, status = os.wait()
-        name = running.pop(child).name
+        mutant, at = running.pop(child)
+        name = mutant.name
+        if status:
+            killers[mutant.function].insert(0, int.from_bytes(at[:]))
         outcome = "killed" if status else "equivalent" if name in listed else "survived"
         counts[outcome] += 1
         if outcome == "survived":
@@ -174,15 +181,18 @@ def main():
         found = sorted({i for line in mutant.lines for i in reaching[str(mutant.path), line]})
         # A listed one gets a short trial, since each is run to the end.
         limit = 40 if mutant.name in listed else options.limit
-        chosen = random.Random(0).sample(found, min(len(found), limit))
+        chosen = random.Random(len(mutant.name)).sample(found, min(len(found), limit))
+        # Mutants of one function tend to die of the same scenarios, so those go first.
+        chosen = list(dict.fromkeys([*killers[mutant.function], *chosen]))
         if len(running) == options.jobs:
             reap()
+        at = mmap.mmap(-1, 8)
         if (child := os.fork()) == 0:
             try:
-                os._exit(0 if survives(mutant, [scenarios[i] for i in chosen]) else 1)
+                os._exit(0 if survives(mutant, scenarios, chosen, at) else 1)
             finally:
                 os._exit(1)
-        running[child] = mutant
+        running[child] = mutant, at
     while running:
         reap()
     score = counts["killed"] / max(counts["killed"] + counts["survived"], 1)

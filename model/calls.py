@@ -129,6 +129,7 @@ class Event(NamedTuple):
     name: str
     item_id: str | None = None
     inner: Inner | None = None
+    message: str = ""
 
 
 class Commit(NamedTuple):

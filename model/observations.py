@@ -94,3 +94,24 @@ class InstallSeen(NamedTuple):
     mid_turn: bool
     turn_id: str | None
     records: list[Record] | None  # From the checkpoint on. None if they are not saved yet.
+
+
+class TurnSeen(NamedTuple):
+    """A turn or manual compaction that no fault touched, in an in-process target."""
+
+    thread: Thread
+    script: Script
+    outcome: Outcome
+    before: Inner
+    after: Inner
+    records: list[Record]  # All that it wrote.
+
+
+class MisuseSeen(NamedTuple):
+    outcome: Outcome
+    mention: str  # What a clear error names.
+
+
+class LineRead(NamedTuple):
+    expected: tuple[str, bool, int | None, bool]  # Kind, boundary, window number, has a time.
+    record: Record

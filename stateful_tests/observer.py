@@ -11,7 +11,7 @@ from rollcheck.model.records import Record
 from rollcheck.model.results import Breach
 from rollcheck.model.script import Script, tokens_of, told_cwd
 from rollcheck.stateful_tests.evidence import Recorder
-from rollcheck.stateful_tests.folds import Fold, Folds, header_of, whole_lines
+from rollcheck.stateful_tests.folds import Fold, Folds, Lines, header_of, whole_lines
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.targets.base import Site
 from rollcheck.stateful_tests.targets.rollouts import item_of
@@ -26,6 +26,7 @@ class Observer:
         self.texts: dict[str, str] = {}
         self.views: dict[str, View] = {}  # The last live view of each thread that was all saved.
         self.listings: dict[str, list[ListedTurn]] = {}  # From before the projection was deleted.
+        self.new_lines: Lines = []  # At the last look.
         self.judging = self.looking = True
         self.recorder: Recorder | None = None
         self.step: int | None = None
@@ -104,6 +105,13 @@ class Observer:
                     written = self.checkpoint_of(thread, event.inner.state.window.current)
                 self.see(seen.InstallSeen(before, event.inner, mid_turn, outcome.turn, written))
 
+    def see_turn(self, thread: Thread, script: Script, outcome: Outcome, before: View) -> None:
+        """Call it after the look that follows the turn."""
+        after = self.views.get(thread.ref)
+        if before.inner and after and after.inner and not (outcome.struck or script.mishap):
+            written = [record for _, record in self.new_lines]
+            self.see(seen.TurnSeen(thread, script, outcome, before.inner, after.inner, written))
+
     def checkpoint_of(self, thread: Thread, window_id: str | None) -> list[Record]:
         """The whole records from a window's checkpoint on."""
         data = self.site.logs(thread.ref)[-1].data
@@ -135,6 +143,7 @@ class Observer:
             return self.see_listing(thread, stopped=False)
         policy = self.site.profile.ordinals
         before, fold, lines = self.folds.update(lineage, policy)
+        self.new_lines = lines
         if thread.listed:
             if "rows" in self.features:
                 self.see_rows(thread, lineage[-1].name, fold)

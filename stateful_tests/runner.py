@@ -149,7 +149,12 @@ class Runner:
             runner.observer.see_installs(thread, outcome)
             _settled(thread, outcome)
 
-        return self.perform(thread, calls.Converse(thread.ref, script), effect)
+        before = self.observer.views.get(thread.ref) if self.observer.looking else None
+        outcome = self.perform(thread, calls.Converse(thread.ref, script), effect)
+        if before and outcome.status == "ok":
+            self.observer.see_turn(thread, script, outcome, before)
+            self.verdict()
+        return outcome
 
     def fork(self, thread: Thread, call: calls.Fork, change: Change) -> Outcome:
         def effect(runner: Runner, source: Thread | None, outcome: Outcome) -> None:

@@ -1,6 +1,6 @@
 """The invariants. Importing this package registers the built-in ones."""
 
-from rollcheck.model.invariants import calls, compaction, history, log, projection
+from rollcheck.model.invariants import calls, compaction, history, log, misuse, projection, turns
 from rollcheck.model.invariants.registry import INVARIANTS, Compare, invariant
 
 __all__ = [
@@ -11,5 +11,7 @@ __all__ = [
     "history",
     "invariant",
     "log",
+    "misuse",
     "projection",
+    "turns",
 ]

@@ -4,10 +4,11 @@ from rollcheck.stateful_tests.steps import (
     adapters,
     disk,
     edits,
+    misuse,
     operations,
     rivals,
     sketches,
     strikes,
 )
 
-__all__ = ["adapters", "disk", "edits", "operations", "rivals", "sketches", "strikes"]
+__all__ = ["adapters", "disk", "edits", "misuse", "operations", "rivals", "sketches", "strikes"]

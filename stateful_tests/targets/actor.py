@@ -47,7 +47,7 @@ class Actor:
     def begin(self, script: Script | None = None, session: Session | None = None) -> None:
         self.script, self.session = script or SILENCE, session
         self.moves: Iterator[Move] = iter(self.script.moves)
-        self.output = ""
+        self.output = self.call_id = ""
         self.requests: list[Request] = []
         self.events: list[Event] = []
 
@@ -64,7 +64,7 @@ class Actor:
         if move.kind == "stall":
             raise CancelledError
         if move.kind == "call":
-            self.output = move.output
+            self.output, self.call_id = move.output, move.call_id
             call = {"name": "ping", "arguments": move.text, "call_id": move.call_id}
             item = {"type": "function_call", **call}
         else:
@@ -84,7 +84,7 @@ class Actor:
 
     async def call_tool(self, call: Json) -> str:
         await self.process.at("tool.call")
-        return self.output
+        return self.output if call["call_id"] == self.call_id else "the wrong call"
 
     async def run_hook(self, name: str) -> bool:
         await self.process.at(f"hook:{name.partition(':')[0]}")
@@ -96,7 +96,7 @@ class Actor:
         if "item" in event and self.session:
             self.events.append(Event(event["type"], event["item"]["id"], inner(self.session)))
         else:
-            self.events.append(Event(event["type"]))
+            self.events.append(Event(event["type"], message=event.get("message", "")))
 
 
 def _view(prompt: Prompt) -> View:

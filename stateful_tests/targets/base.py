@@ -22,7 +22,7 @@ from rollcheck.model.calls import (
     Strike,
     View,
 )
-from rollcheck.model.records import Policy
+from rollcheck.model.records import Policy, Record
 
 FEATURES = {
     "auto-compaction": "compacts by itself when reported usage passes a limit",
@@ -140,6 +140,10 @@ class Site(ABC):
 
     def set_policy(self, policy: Policy) -> None:
         """ordinal-policies: for the next process. Updates `profile`."""
+        raise NotImplementedError
+
+    def decode(self, line: bytes) -> Record:
+        """session-state: what the store's reader makes of one line."""
         raise NotImplementedError
 
     def fingerprint(self) -> Hashable:

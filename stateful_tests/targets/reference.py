@@ -19,7 +19,7 @@ from rollcheck.impl.store import Store
 from rollcheck.model import calls
 from rollcheck.model.calls import Call, Death, Injection, ListedTurn, LogFile, Outcome, View
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.records import Policy
+from rollcheck.model.records import Policy, Record
 from rollcheck.model.script import CONTENTS, DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
 from rollcheck.stateful_tests.targets.actor import Actor, inner, items_of
@@ -227,10 +227,11 @@ class ReferenceSite(Site):
         tables: tuple[Table, ...] = ("thread_turns", "thread_items")
         found = []
         for table in tables:
-            rows, cursor = [], None
+            rows: list[Any] = []
+            cursor = None
             for _ in range(PAGES_MAX):
                 page = await self.store.page(thread, table, cursor, size, descending)
-                rows += page.rows[:size]
+                rows += page.rows if len(page.rows) <= size else ()  # Too many count as none.
                 if (cursor := page.next_cursor) is None:
                     break
             found.append(rows[::-1] if descending else rows)
@@ -268,6 +269,9 @@ class ReferenceSite(Site):
 
     def set_policy(self, policy: Policy) -> None:
         self.profile = evolve(self.profile, ordinals=policy)
+
+    def decode(self, line: bytes) -> Record:
+        return self.target.store.logs_type.decode(line)
 
     def fingerprint(self) -> Hashable:
         image = self.storage.image()

@@ -1,0 +1,93 @@
+"""Mistakes in what a turn records, and in what the store accepts."""
+
+from rollcheck.faults.mutants.registry import mutant
+from rollcheck.impl import wire
+from rollcheck.impl.logs import Logs
+from rollcheck.impl.ports import StoreError
+from rollcheck.impl.session import Flags, Session
+from rollcheck.impl.store import Store
+from rollcheck.model.records import BAD, Json, Record, Restored
+
+
+@mutant("context-lacks-policy", breaks="records-well-formed")
+class ContextLacksPolicy(Session):
+    """The turn context holds only what this store reads back, so Codex rejects it."""
+
+    def turn_context(self) -> Json:
+        return {"turn_id": self.turn_id, "cwd": self.cwd, "model": "m"}
+
+
+@mutant("header-lacks-version", breaks="header-well-formed")
+class HeaderLacksVersion(Store):
+    """The header names no release."""
+
+    async def create(
+        self, thread: str, rollout: str, cwd: str, fields: Json, copied: list[Record] | None = None
+    ) -> None:
+        await super().create(thread, rollout, cwd, fields | {"cli_version": None}, copied)
+
+
+@mutant("tool-item-not-logged", breaks="turn-is-recorded")
+class ToolItemNotLogged(Session):
+    """A tool call reaches the model's history, but no client can list it."""
+
+    def complete(self, item: Json) -> None:
+        if item["type"] != "DynamicToolCall":
+            super().complete(item)
+
+
+@mutant("total-usage-reset", breaks="usage-adds-up")
+class TotalUsageReset(Session):
+    """Each reply's usage replaces the total instead of adding to it."""
+
+    def record_usage(self, last: int, spent: int, rate_limits: Json | None = None) -> None:
+        self.tokens = None if spent else self.tokens
+        super().record_usage(last, spent, rate_limits)
+
+
+@mutant("overflow-forgotten-on-resume", breaks="compaction-due-after-resume")
+class OverflowForgottenOnResume(Session):
+    """A thread that was over its limit resumes as if it were not."""
+
+    def restore(self, start: Restored) -> None:
+        super().restore(start)
+        self.flags = Flags()
+
+
+@mutant("context-every-turn", breaks="context-sent-once")
+class ContextEveryTurn(Session):
+    """Every turn injects the whole context again."""
+
+    def record_context(self) -> None:
+        self.reference = None
+        super().record_context()
+
+
+@mutant("paginated-rollback-accepted", breaks="misuse-declined")
+class PaginatedRollbackAccepted(Store):
+    """A rollback of a paginated thread is acknowledged and does nothing."""
+
+    async def roll_back(self, thread: str, turns: int) -> bool:
+        return bool(self.sessions[thread].projector) or await super().roll_back(thread, turns)
+
+
+@mutant("old-spellings-unknown", breaks="lines-read-by-the-rules")
+class OldSpellingsUnknown(Logs):
+    """The reader knows only today's names for events and fields."""
+
+    @staticmethod
+    def decode(line: bytes) -> Record:
+        old = b'"turn_started"' in line or b'"window_id":4' in line
+        return Record(BAD, wire.decode(line).ordinal, {}) if old else wire.decode(line)
+
+
+@mutant("projection-fails-silently", breaks="failures-explained")
+class ProjectionFailsSilently(Session):
+    """The client hears that the projection failed, but not why."""
+
+    async def project(self) -> None:
+        try:
+            if self.projector:
+                await self.projector.catch_up()
+        except (OSError, StoreError):
+            await self.agent.emit({"type": "projection_failed"})

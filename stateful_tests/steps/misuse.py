@@ -1,0 +1,67 @@
+"""Input that a store must decline or read with care."""
+
+from contextlib import closing
+
+from rollcheck.faults import damage, oddities
+from rollcheck.model import calls
+from rollcheck.model.observations import LineRead, MisuseSeen
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.step import Step, choice, step
+from rollcheck.stateful_tests.steps.edits import edit_log
+from rollcheck.stateful_tests.steps.operations import thread_choice
+
+LINES, BREAKS = list(oddities.LINES), list(oddities.BREAKS)
+ABSENT = "00000000-0000-7000-8000-ffffffffffff"
+
+
+@step("odd-line", needs="foreign-records session-state", fault=True, area="projection")
+class OddLine(Step):
+    """Append a line at the edge of the wire format."""
+
+    thread: int = thread_choice()
+    line: str = choice(LINES[0], rare=LINES[1:])
+
+    def run(self, runner: Runner) -> bool:
+        odd = oddities.LINES[self.line]
+        runner.observer.see(LineRead(odd.expected, runner.site.decode(odd.encoded(1))))
+        runner.verdict()
+
+        def edit(data: bytes) -> bytes:
+            return damage.terminated(data) + odd.encoded(damage.next_ordinal(data)) + b"\n"
+
+        return edit_log(runner, self.thread, edit, damaging=True, untold=True)
+
+
+@step("misuse", needs="foreign-records session-state", fault=True, area="reconstruction")
+class Misuse(Step):
+    """Make calls that cannot be served, and resume a copy of a fork whose header is broken."""
+
+    thread: int = thread_choice()
+    header: str = choice(BREAKS[0], rare=BREAKS[1:])
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        if thread.behind or thread.damaged:
+            return False
+        ref, site = thread.ref, runner.site
+        wrong: list[tuple[calls.Call, str]] = [
+            (calls.Resume(ABSENT), ABSENT),
+            (calls.RollBack(ref, 0 if thread.legacy else 1), "legacy"),
+            (
+                calls.Revert(ref, "absent"),
+                "legacy" if thread.legacy else "absent has no recorded start",
+            ),
+        ]
+        if not thread.legacy:
+            wrong.append((calls.Fork(ref, "absent"), "absent has no recorded end"))
+        for call, mention in wrong:
+            runner.observer.see(MisuseSeen(site.call(call), mention))
+        with closing(site.clone()) as copy:
+            copy.call(calls.Resume(ref))
+            if not thread.legacy and (fork := copy.call(calls.Fork(ref)).thread):
+                copy.stop("kill")
+                (edit, mention), log = oddities.BREAKS[self.header], copy.logs(fork)[-1]
+                copy.write_log(log.name, edit(log.data))
+                runner.observer.see(MisuseSeen(copy.call(calls.Resume(fork)), mention))
+        runner.verdict()
+        return True
