@@ -25,6 +25,10 @@ class Gone(Exception):
     """The process ended, or gave no answer in time and was killed."""
 
 
+class Hung(Gone):
+    """It gave no answer in time."""
+
+
 def timeout() -> float:
     """Seconds that a target may take over one call."""
     text = os.environ.get("ROLLCHECK_TIMEOUT", "30")
@@ -140,7 +144,7 @@ class Child:
 
     def _hung(self) -> Gone:
         self.kill()
-        return Gone(f"it gave no answer within {timeout():g} s")
+        return Hung(f"it gave no answer within {timeout():g} s")
 
     def _ended(self) -> Gone:
         with suppress(subprocess.TimeoutExpired):

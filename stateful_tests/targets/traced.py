@@ -24,7 +24,7 @@ from rollcheck.faults.tracing.recording import Recording
 from rollcheck.model.calls import Call, Death, Injection, Outcome, Profile, Request, Strike
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets.base import CrashImage, Site
-from rollcheck.stateful_tests.targets.child import Child, Gone, Launch, tail
+from rollcheck.stateful_tests.targets.child import Child, Gone, Hung, Launch, tail
 
 
 class Passage:
@@ -224,8 +224,10 @@ class TracedSite(Site):
         self.passage = passage
         try:
             outcome = self.perform(call)
+            excused = outcome.status != "died"
         except Gone as gone:
             outcome = Outcome("died", requests=self.requests(), message=str(gone))
+            excused = not isinstance(gone, Hung)  # A program may exit on an I/O error.
         with self.gate.lock if self.gate else nullcontext():
             self.passage = Passage()
         if self.gate and self.gate.failure and not passage.death:
@@ -236,9 +238,9 @@ class TracedSite(Site):
             if passage.death.effect == "power-loss" and self.recording:
                 self.recording.power_off(passage.death.unsynced, passage.last)
         elif outcome.status == "died":
-            passage.struck = False  # An error is no excuse for a crash or a hang.
             self.stop("kill")
-        return outcome._replace(struck=passage.struck, points=tuple(passage.points))
+        struck = passage.death is not None or (passage.struck and excused)
+        return outcome._replace(struck=struck, points=tuple(passage.points))
 
     def _decide(self, change: Change) -> Verdict | None:
         """Runs on the gate's thread, while the process waits."""

@@ -89,7 +89,7 @@ class Client:
                 content = [{"type": "inputText", "text": play.output}]
                 result = {"success": effect is None, "contentItems": content}
                 self.child.send({"id": line["id"], "result": result})
-        elif method == "warning" and params.get("message", "").startswith("Failed to save"):
+        elif method == "warning" and "failed to save" in params.get("message", "").lower():
             play.saved = False
         elif method in ("turn/started", "turn/completed") and params["threadId"] == play.thread:
             play.turn = params["turn"]["id"]
