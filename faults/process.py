@@ -34,6 +34,12 @@ class Process:
         self.points = Points()
         self.commits: list[Commit] | None = None  # Recorded while this is a list.
 
+    def bypass_points(self) -> None:
+        """For a process that no fault will strike: calls go straight to the storage."""
+        vars(self).update(query=self.database.query, transact=self.database.transact)
+        for name in ("names", "size", "read", "append", "lock"):
+            setattr(self, name, getattr(self.disk, name))
+
     async def at(self, point: str) -> None:
         if self.points.armed:
             await self.points.visit(point)

@@ -29,7 +29,7 @@ STEPS_MAX = 24
 # The first steps of a campaign find most bugs of logic. Crash images then get most of the time.
 IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
 IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten steps.
-OPENING_STEPS = 4000
+OPENING_STEPS = 3000
 
 
 class Fuzzer:
@@ -83,7 +83,7 @@ class Fuzzer:
             if Sweep in self.menu.kinds and step.sweepable:
                 sort = tuple(nested.name for nested in step.chain())
                 seldom = self.random.random() * (1 + self.sweeps[sort]) ** 0.7 < 0.6
-                early = self.random.random() * len(done) < 0.6
+                early = self.random.random() * len(done) < 3
                 if (seldom and self.opening) or (early and self.images.due(self.run.judge)):
                     self.sweeps[sort] += 1
                     step = Sweep(step)

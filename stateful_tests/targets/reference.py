@@ -82,10 +82,13 @@ class ReferenceSite(Site):
     def __init__(self, target: ReferenceTarget, profile: calls.Profile, storage: Storage) -> None:
         self.target, self.profile, self.storage = target, profile, storage
         self.running = False
+        self.recovering = False  # It is a crash image, which is only checked.
         self.outcome: Outcome | None = None  # Of the call under way.
 
     def boot(self) -> None:
         self.process = process = Process(self.storage)
+        if self.recovering:
+            process.bypass_points()
         self.actor = Actor(process)
         ports = Ports(process, process, self.actor, self.storage.mint, self.storage.now)
         self.store = self.target.store(ports, self.profile.ordinals)
@@ -187,7 +190,9 @@ class ReferenceSite(Site):
         return self.call(call, injections, watch), list(camera.images.values())
 
     def _open(self, image: Image) -> Site:
-        return ReferenceSite(self.target, self.profile, self.target.storage(image))
+        site = ReferenceSite(self.target, self.profile, self.target.storage(image))
+        site.recovering = True
+        return site
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
         saved = self.running and death is None and self._await(self.store.close())
