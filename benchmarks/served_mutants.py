@@ -57,7 +57,7 @@ def main(names):
             if hunt.kill is None:
                 verdict = f"SURVIVED, with {len(hunt.tried)} scenarios tried over the protocol"
             elif execute(reference, hunt.kill.steps):
-                verdict = "FALSE ALARM: the reference fails the same scenario"
+                verdict = f"FALSE ALARM, on the reference too: {hunt.kill[:2]}"
             else:
                 killed += 1
                 verdict = f"{hunt.kill.invariant:<28}{'; '.join(map(str, hunt.kill.steps))}"

@@ -17,6 +17,7 @@ from typing import Any
 import agents
 from agents.memory import OpenAIResponsesCompactionSession
 from openai.types import responses
+from openai.types.responses.response_usage import InputTokensDetails
 
 from rollcheck.stateful_tests.targets.protocol import messages as m
 from rollcheck.stateful_tests.targets.protocol.adapter import Adapter, Factory
@@ -32,6 +33,10 @@ def sqlite_session(session_id: str, folder: Path) -> Any:
 
 def prepare(opener: str) -> Factory:
     agents.set_tracing_disabled(True)
+    # Old releases cannot count usage with the newest `openai`, which requires more counts.
+    for count in InputTokensDetails.model_fields.values():
+        count.default = 0
+    InputTokensDetails.model_rebuild(force=True)
     module, _, name = opener.partition(":")
     return partial(
         Sessions, getattr(importlib.import_module(module), name) if opener else sqlite_session
