@@ -21,14 +21,20 @@ from rollcheck.stateful_tests.targets import load_target
 
 STEPS_MAX = 12_000
 TRIES_MAX = 15
+POINTS = ("log.append", "log.sync", "log.rename", "db.commit", "model.", "hook", "event")
+
+
+class OutsideMenu(Menu):
+    def points(self, shape):
+        return {at: count for at, count in super().points(shape).items() if at.startswith(POINTS)}
 
 
 class Hunt(Run):
-    def __init__(self, name, menu):
+    def __init__(self, name, features):
         simulated = load_target(f"mutant:{name}")
-        simulated.profile = evolve(simulated.profile, features=menu.features)
+        simulated.profile = evolve(simulated.profile, features=features)
         super().__init__("fuzz", name, simulated, Options(steps=STEPS_MAX))
-        self.menu, self.name, self.tried, self.kill = menu, name, set(), None
+        self.menu, self.name, self.tried, self.kill = OutsideMenu(simulated), name, set(), None
 
     @property
     def over(self):
@@ -50,9 +56,8 @@ class Hunt(Run):
 def main(names):
     killed = 0
     with closing(load_target("served")) as reference:
-        menu = Menu(reference)
         for name in names:
-            hunt = Hunt(name, menu)
+            hunt = Hunt(name, reference.profile.features)
             Fuzzer(hunt).go()
             if hunt.kill is None:
                 verdict = f"SURVIVED, with {len(hunt.tried)} scenarios tried over the protocol"

@@ -21,13 +21,15 @@ def near(schema):
         fitting = st.sampled_from(schema["enum"])
     elif schema["type"] == "array":
         fitting = st.lists(near(schema["items"]), max_size=2)
-    elif schema["type"] == "object":
+    elif "properties" in schema:
         fields = {name: near(field) for name, field in schema["properties"].items()}
         required = {name: fields.pop(name) for name in schema["required"]}
         fitting = st.fixed_dictionaries(required, optional=fields)
     else:
         fitting = st.just(
-            {"string": "s", "integer": 2, "number": 0.5, "boolean": False}[schema["type"]]
+            {"string": "s", "integer": 2, "number": 0.5, "boolean": False, "object": {"a": 1}}[
+                schema["type"]
+            ]
         )
     return st.integers(0, 5).flatmap(lambda roll: fitting if roll else JUNK)
 

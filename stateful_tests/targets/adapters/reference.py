@@ -13,7 +13,7 @@ from rollcheck.faults.mutants import mutant_named
 from rollcheck.impl import ports
 from rollcheck.impl.files import FileDisk, SqliteDatabase
 from rollcheck.impl.projector import SCHEMA
-from rollcheck.impl.session import TurnResult
+from rollcheck.impl.session import INSTRUCTIONS, Session, TurnResult
 from rollcheck.impl.store import Store
 from rollcheck.model.records import Json, message
 from rollcheck.model.script import DEFAULT_CWD
@@ -35,6 +35,7 @@ class Surroundings:
 
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.output = adapter, ""
+        self.session: Session | None = None  # The one that takes a turn.
 
     def ask(self, ask: m.ModelAsk | m.ClientAsk) -> m.Answer:
         answer = self.adapter.ask(ask)
@@ -72,14 +73,17 @@ class Surroundings:
 
     async def emit(self, event: Json) -> None:
         ask: m.ClientAsk = {"ask": "event", "name": event["type"]}
-        if "item" in event:
-            ask["item"] = event["item"]["id"]
+        if "message" in event:
+            ask["message"] = event["message"]
+        if "item" in event and self.session:
+            ask |= {"item": event["item"]["id"], "state": _state(self.session)}
         self.ask(ask)
 
 
 class Reference(Adapter):
     def __init__(self, kind: type[Store], folder: Path) -> None:
         self.kind, self.folder, self.minted = kind, folder, 0
+        self.agent = Surroundings(self)
 
     def mint(self) -> str:
         """A UUIDv7 whose random bits hold the nanoseconds, so that each exceeds all before it."""
@@ -91,7 +95,7 @@ class Reference(Adapter):
         db = sqlite3.connect(self.folder / DATABASE, isolation_level=None)
         db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {SCHEMA}")
         storage = FileDisk(self.folder), SqliteDatabase(db)
-        given = ports.Ports(*storage, Surroundings(self), self.mint, lambda: int(time.time()))
+        given = ports.Ports(*storage, self.agent, self.mint, lambda: int(time.time()))
         self.store = self.kind(given, request.get("ordinals", "strict"))
         return {
             "protocol": m.VERSION,
@@ -113,15 +117,17 @@ class Reference(Adapter):
         return {}
 
     async def turn(self, request: m.Turn) -> m.Ended:
-        session = self.store.sessions[request["thread"]]
+        self.agent.session = session = self.store.sessions[request["thread"]]
         return _ended(await session.turn(request["user"], request.get("cwd")))
 
     async def compact(self, request: m.Compact) -> m.Ended:
-        return _ended(await self.store.sessions[request["thread"]].compact())
+        self.agent.session = session = self.store.sessions[request["thread"]]
+        return _ended(await session.compact())
 
     def history(self, request: m.History) -> m.Shown:
         session = self.store.sessions[request["thread"]]
-        return {"items": _items(session.history), "window": session.window.number}
+        window = session.window.number
+        return {"items": _items(session.history), "window": window, "state": _state(session)}
 
     async def fork(self, request: m.Fork) -> m.Created:
         through, subagent = request.get("through"), request.get("subagent", False)
@@ -170,6 +176,21 @@ class Reference(Adapter):
 
 def _ended(result: TurnResult) -> m.Ended:
     return {"turn": result.turn_id, "ending": result.status, "saved": result.saved}
+
+
+def _state(session: Session) -> Any:
+    window = ("window_number", "first_window_id", "previous_window_id", "window_id")
+    state = dict(zip(window, session.window, strict=True)) | {
+        "history": session.history,
+        "reference_context": session.reference,
+        "world_state": session.baseline,
+        "token_info": session.tokens,
+        "prefill": session.prefill,
+        "history_version": session.history_version,
+        "flags": session.flags,
+        "instructions": INSTRUCTIONS,
+    }
+    return {name: value for name, value in state.items() if value is not None}
 
 
 def _items(history: Iterable[Json]) -> list[m.Item]:

@@ -57,8 +57,7 @@ def _turn(site: AdapterSite, thread: str, script: Script) -> str:
 
 
 def _views(site: AdapterSite, thread: str) -> None:
-    if site.history(thread).window is None and "window" in site.declared:
-        raise site.blame("`window` is declared, but the history has none", UNTRUE)
+    site.history(thread)
     if "listing" in site.declared:
         site.listing(thread)
     if "thread-list" in site.declared:

@@ -28,7 +28,9 @@ NEEDS = {
     "paging": "listing",
     "rollback": "legacy",
     "rows": "rollout projection",
+    "session-state": "rollout events",
     "foreign-records": "rollout",
+    "misuse": "rollout fork-at-turn revert rollback",
     "ordinal-policies": "rows",
 }
 

@@ -4,7 +4,7 @@ The harness writes a request. The adapter writes any number of asks, reading an 
 and then one reply or a `Failure`.
 """
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 VERSION = 1
 
@@ -28,6 +28,7 @@ Capability = Literal[
     "content:at-budget",
     "content:lone-surrogate",
     "window",
+    "session-state",
     "hooks",
     "events",
     "settings",
@@ -40,6 +41,7 @@ Capability = Literal[
     "rows",
     "foreign-records",
     "ordinal-policies",
+    "misuse",
 ]
 Ending = Literal["completed", "failed", "interrupted"]
 Policy = Literal["strict", "deferred", "tolerant"]
@@ -62,6 +64,23 @@ class ListedTurn(TypedDict):
     id: str
     status: Annotated[str, "How it ended, or any other word if it never did."]
     items: Annotated[list[Item], "Its user and assistant messages."]
+
+
+class SessionState(TypedDict):
+    """session-state: what a loaded thread holds in memory, in the terms of a Codex log."""
+
+    history: Annotated[list[dict[str, Any]], "The model items, with their ids."]
+    window_number: int
+    first_window_id: NotRequired[str]
+    previous_window_id: NotRequired[str]
+    window_id: NotRequired[str]
+    reference_context: NotRequired[Annotated[dict[str, Any], "A `turn_context` payload."]]
+    world_state: NotRequired[dict[str, Any]]
+    token_info: NotRequired[Annotated[dict[str, Any], "The `info` of a `token_count` event."]]
+    prefill: NotRequired[Annotated[int, "The tokens that this window started with."]]
+    history_version: Annotated[int, "How often this process has replaced the history."]
+    flags: Annotated[list[bool], "What may happen once in a window, and whether it has."]
+    instructions: str
 
 
 # Requests
@@ -208,6 +227,7 @@ class Shown(TypedDict):
 
     items: list[Item]
     window: NotRequired[Window]
+    state: NotRequired[SessionState]
 
 
 class Page(TypedDict):
@@ -247,6 +267,8 @@ class ClientAsk(TypedDict):
     ask: Literal["hook", "event"]
     name: str
     item: NotRequired[Annotated[str, "The id of the item that an event is about."]]
+    message: NotRequired[Annotated[str, "Why, for `projection_failed`."]]
+    state: NotRequired[SessionState]
 
 
 class Answer(TypedDict):

@@ -27,6 +27,8 @@ def schema_of(kind: Any) -> Json:
         return {"type": "string", "enum": list(arguments)}
     if origin is list:
         return {"type": "array", "items": schema_of(arguments[0])}
+    if origin is dict:
+        return {"type": "object"}
     if kind in NAMES:
         return {"type": NAMES[kind]}
     fields = get_type_hints(kind, include_extras=True)
@@ -66,7 +68,7 @@ def misfit(value: Any, schema: Json, place: str = "") -> str | None:
         return f"{subject} cannot be {value!r}: {_choices(value, schema['enum'])}"
     if schema["type"] == "array":
         parts = [(each, schema["items"], f"{place}[{index}]") for index, each in enumerate(value)]
-    elif schema["type"] == "object":
+    elif "properties" in schema:
         fields = schema["properties"]
         for name in value:
             if name not in fields:

@@ -71,7 +71,9 @@ class AdapterSite(TracedSite):
     def request(self, op: str, **fields: object) -> Any:
         """Fields that have their default value are left out."""
         self.connect()
-        given = {name: each for name, each in fields.items() if each not in (None, False)}
+        given = {
+            name: each for name, each in fields.items() if each is not None and each is not False
+        }
         return self.connection.request({"op": op} | given, self.stage.answer)
 
     def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
@@ -134,7 +136,11 @@ class AdapterSite(TracedSite):
             raise Violated([breach]) from None
 
     def history(self, thread: str) -> View:
-        return view_of(self.read("history", thread=thread))
+        shown = self.read("history", thread=thread)
+        for capability, field in (("window", "window"), ("session-state", "state")):
+            if capability in self.declared and field not in shown:
+                raise self.blame(f"the history has no `{field}`", f"`{capability}` is declared")
+        return view_of(shown, shown.get("state"))
 
     def threads(self) -> list[str]:
         return list(self.read("threads")["threads"])

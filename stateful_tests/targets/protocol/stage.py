@@ -3,18 +3,36 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from rollcheck.model.calls import Event, Request, Strike, View
+from rollcheck.model.calls import Event, Inner, Request, Strike, View
+from rollcheck.model.records import Restored, Window
 from rollcheck.model.script import TOKENS_LOW, Item, Script
 from rollcheck.stateful_tests.targets.protocol.connection import Mistake
-from rollcheck.stateful_tests.targets.protocol.messages import Answer, ClientAsk, ModelAsk, Shown
+from rollcheck.stateful_tests.targets.protocol.messages import (
+    Answer,
+    ClientAsk,
+    ModelAsk,
+    SessionState,
+    Shown,
+)
 
 Reach = Callable[[str, Sequence[str]], Strike | None]  # Takes a point and the possible effects.
 DECLARED_BY = {"model": "model", "hook": "hooks", "event": "events"}
 
 
-def view_of(shown: Shown | ModelAsk) -> View:
+def view_of(shown: Shown | ModelAsk, state: SessionState | None = None) -> View:
     items = (Item(each["role"], each["text"], each.get("call_id")) for each in shown["items"])
-    return View(tuple(items), shown.get("window"))
+    return View(tuple(items), shown.get("window"), _inner(state))
+
+
+def _inner(state: SessionState | None) -> Inner | None:
+    if state is None:
+        return None
+    ids = state.get("first_window_id"), state.get("previous_window_id"), state.get("window_id")
+    baselines = state.get("reference_context"), state.get("world_state")
+    window = Window(state["window_number"], *ids)
+    restored = Restored(state["history"], window, *baselines, state.get("token_info"))
+    counts = state.get("prefill"), state["history_version"]
+    return Inner(restored, *counts, tuple(state["flags"]), state["instructions"])
 
 
 class Stage:
@@ -39,10 +57,13 @@ class Stage:
 
     def _client(self, ask: ClientAsk) -> Answer:
         name = ask["name"]
+        if "session-state" in self.declared and "item" in ask and "state" not in ask:
+            raise Mistake("an item's event has no `state`", "`session-state` is declared")
         if self._cancelled(f"{ask['ask']}:{name.partition(':')[0]}"):
             return {"kind": "interrupt", "text": ""}
         hook = ask["ask"] == "hook"
-        self.events.append(Event(f"hook:{name}" if hook else name, ask.get("item")))
+        told = ask.get("item"), _inner(ask.get("state")), ask.get("message", "")
+        self.events.append(Event(f"hook:{name}" if hook else name, *told))
         stops = hook and self.script and self.script.mishap == name
         return {"kind": "stop" if stops else "ok", "text": ""}
 
