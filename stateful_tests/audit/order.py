@@ -23,6 +23,7 @@ AFTER_RESUME = ("task_started", "thread_settings_applied", "thread_rolled_back",
 TURN_LINES = 8  # The fewest that a turn with a question and an answer takes.
 PROMPT_LINES = 4  # A turn's first lines, up to the one that lists its user message.
 KEPT_MAX = 100  # Of stops and holes. One is enough for a verdict.
+TIME_START, TIME_END = len('{"timestamp":"'), len('{"timestamp":"2027-01-01T00:00:00.000Z')
 NO_ROWS = {"subagent_history_start_ordinal": 2**63}
 
 
@@ -52,7 +53,8 @@ class Order:
         self.stops: dict[Policy, list[tuple[Place, str]]] = {"strict": [], "deferred": []}
         self.following = False  # The line before was odd, so this one comes here too.
         self.bad: tuple[Place, Flaw] | None = None  # The first bad line since the last record.
-        self.foreign = 0  # How many of those are whole records of an unknown type.
+        self.fragment = b""  # The last one.
+        self.foreign = 0  # How many of them are whole records, which may each hold an ordinal.
         self.holes: list[Hole] = []
         self.undecodable: Place | None = None  # The first line that is not UTF-8.
 
@@ -66,7 +68,7 @@ class Order:
         elif record.kind == BAD:
             self.unreadable(line)
         else:
-            self.readable(record, place, expected)
+            self.readable(record, line, place, expected)
         self.following = record.kind in (BAD, BLANK) or record.ordinal != expected or unknown
 
     def project(self, record: Record, length: int, expected: int, unknown: bool) -> None:
@@ -99,12 +101,13 @@ class Order:
             self.seen.add(code, place, _described(flaw))
             self.foreign += 1
         else:
-            self.bad = self.bad or (place, flaw)
+            self.bad, self.fragment = self.bad or (place, flaw), line
 
-    def readable(self, record: Record, place: Place, expected: int | None) -> None:
+    def readable(self, record: Record, line: bytes, place: Place, expected: int | None) -> None:
         bad, foreign, self.bad, self.foreign = self.bad, self.foreign, None, 0
         if expected is None:
-            missing = int(bool(bad) and record.kind not in AFTER_RESUME)
+            harmless = not bad or record.kind in AFTER_RESUME or _retries(line, self.fragment)
+            missing = int(not harmless)
         elif record.ordinal is None or record.ordinal < expected:
             missing = 0
             self.skipped(record, place, expected)
@@ -153,6 +156,13 @@ class Order:
         elif expected - 1 - last.ordinal >= PROMPT_LINES:
             detail = f"the last record has ordinal {last.ordinal}, the highest is {expected - 1}"
             self.seen.add("ordinal-rewound", place, detail)
+
+
+def _retries(line: bytes, fragment: bytes) -> bool:
+    """Whether a line is the second attempt at a write that failed. Only its time may differ."""
+    return line[:TIME_START].startswith(fragment[:TIME_START]) and line[TIME_END:].startswith(
+        fragment[TIME_END:]
+    )
 
 
 def _described(flaw: Flaw) -> str:

@@ -106,6 +106,8 @@ def test_a_model_item_of_an_unknown_type_is_not_dropped_in_silence(tmp_path):
 
 
 ANSWER, USAGE = 5, 6  # Lines of the first turn, from 0.
+LEGACY = log(*TURN, legacy=True)
+LEGACY_ANSWER = LEGACY.splitlines(keepends=True)[ANSWER]
 CASES = {
     "sound": (SOUND, [], []),
     "torn": (SOUND + b'{"timestamp":"\xe5', [], ["torn-tail"]),
@@ -115,7 +117,13 @@ CASES = {
     "answer-gone": (without(SOUND, ANSWER), ["record-lost"], ["other-release-freezes"]),
     "answer-garbled": (without(SOUND, ANSWER, b"?\n"), ["record-lost"], ["other-release-freezes"]),
     "turn-gone": (log(*TURN, Sketch("start", skip=9), "end"), ["record-lost"], None),
-    "legacy-garbled": (without(log(*TURN, legacy=True), ANSWER, b"?\n"), ["record-lost"], []),
+    "legacy-garbled": (without(LEGACY, ANSWER, b"?\n"), ["record-lost"], []),
+    "legacy-retried": (
+        without(LEGACY, ANSWER, LEGACY_ANSWER[:99] + b"\n" + LEGACY_ANSWER),
+        [],
+        ["torn-line"],
+    ),
+    "legacy-cut": (without(LEGACY, ANSWER, LEGACY_ANSWER[:99] + b"\n"), ["record-lost"], []),
     "legacy-doubled": (
         log("start", "answer-shown", "answer", Sketch("answer", again=True), "end", legacy=True),
         ["history-doubled"],
