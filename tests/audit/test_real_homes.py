@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from random import Random
 
 import pytest
 from logsmith import audit, codes, contents
@@ -140,6 +141,12 @@ def parent_moved_away(thread):
     thread.away = parent.rename(thread.home / "away"), parent
 
 
+def parent_rewritten(thread):
+    parent_moved_away(thread)
+    lines = thread.away[0].read_bytes().splitlines(keepends=True)
+    thread.away[1].write_bytes(b"".join([lines[0], b" " * 4000 + b"\n", *lines[1:]]))
+
+
 def log_moved_away(thread):
     path = thread.path
     thread.away = path.rename(thread.home / "away"), path
@@ -220,6 +227,7 @@ BREAKAGES = {
     "reverted-turns-hidden": (reverted_and_projection_deleted, resume_old_file),
     "projection-unreadable": (junk_projection, lambda thread, _: thread.drop(HISTORY)),
     "ancestor-unusable": (parent_moved_away, put_back),
+    "cut-misplaced": (parent_rewritten, put_back),
     "row-without-log": (log_moved_away, put_back),
     "path-stale": (
         changed(STATE, "UPDATE threads SET rollout_path = replace(rollout_path, '/2', '/1')"),
@@ -329,6 +337,33 @@ def test_a_copied_home_is_audited_by_its_own_files(site, tmp_path):
     turn_cut_off(thread)
     report = audit(tmp_path / "copy")
     assert (codes(report), codes(report, "notes")) == ([], ["home-moved"])
+
+
+def test_the_model_has_the_rows_that_codex_has_after_any_order_of_events(site):
+    thread, pick = Thread(site), Random(0).choice
+
+    def event(number):
+        turn = {"thread_id": thread.id, "turn_id": f"t{number // 10 - pick([0, 0, 0, 1])}"}
+        times = {"started_at": pick([None, number]), "duration_ms": pick([None, number])}
+        user = {"type": "UserMessage", "content": [{"type": "text", "text": f"u{number}"}]}
+        answer = {"type": "AgentMessage", "content": [{"type": "Text", "text": f"a{number}"}]}
+        answer["phase"] = pick([None, "commentary", "final_answer"])
+        item = pick([user, answer, answer])
+        item["id"] = item["type"] + pick("abc")
+        return pick(
+            [
+                ("task_started", turn | times),
+                ("task_complete", turn | times | {"error": pick([None, {"message": "m"}])}),
+                ("turn_aborted", turn | times | {"reason": "interrupted"}),
+                *[("item_completed", turn | {"item": item})] * 4,
+            ]
+        )
+
+    thread.edit(lambda ls: ls + [wire.encode(*event(n), n, 0) for n in range(len(ls), 1000)])
+    thread.resume()
+    report = audit(thread.home)
+    assert codes(report) == []
+    assert report["threads"][0]["rows_compared"] > 400
 
 
 SECOND = {"secs": 1, "nanos": 5_000_000}
