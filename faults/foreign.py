@@ -76,6 +76,8 @@ PIECES: dict[str, Piece] = {
     ),
     "answers": _completed(("AgentMessage", "a", None), ("AgentMessage", "b", None)),
     "commentary": _completed(("AgentMessage", "c", "commentary"), ("Plan", "p", "final_answer")),
+    "own-then-other-context": lambda turn: [_context(turn), _context("other")],
+    "event-then-context": lambda turn: [("user_message", {"message": "again"}), _context(turn)],
     "start": lambda turn: [("task_started", {"turn_id": turn, "started_at": 5})],
     "end": lambda turn: [("task_complete", {"turn_id": turn, "error": {"message": "e"}})],
     "nameless-abort": _one("turn_aborted", {"reason": "replaced"}),

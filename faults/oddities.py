@@ -66,6 +66,7 @@ LINES: dict[str, Odd] = {
     "metadata": Odd(_checkpoint(replacement_history_metadata=[{}]), "compacted"),
     "old-window-number": Odd(_checkpoint(window_id=4), "compacted", window_number=4),
     "two-window-numbers": Odd(_checkpoint(window_id=4, window_number=2), "compacted", False, 2),
+    "dated-item": Odd(_event("item_completed", **_ITEM, started_at_ms=5), "item_completed"),
     "old-event-name": Odd(_event("turn_started", turn_id="t"), "task_started"),
     "rollback-of-nothing": Odd(_event("thread_rolled_back", num_turns=0), "thread_rolled_back"),
     "no-time-zone": Odd(

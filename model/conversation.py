@@ -63,16 +63,11 @@ Change = Callable[[State], State]
 
 def may_list(turns: Sequence[Told], listing: Sequence[ListedTurn]) -> bool:
     """Whether a listing shows these turns. One that never ended may be cut or missing."""
-    for index, turn in enumerate(turns):
-        fits = bool(listing) and _shows(listing[0], turn)
-        if turn.ending is None:
-            if fits and may_list(turns[index + 1 :], listing[1:]):
-                return True
-        elif fits:
-            listing = listing[1:]
-        else:
-            return False
-    return not listing
+    places = {0}  # How much of the listing the turns so far can account for.
+    for turn in turns:
+        shown = {at + 1 for at in places if at < len(listing) and _shows(listing[at], turn)}
+        places = shown if turn.ending else shown | places
+    return len(listing) in places
 
 
 def _shows(listed: ListedTurn, turn: Told) -> bool:

@@ -4,7 +4,7 @@ from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import LineRead, MisuseSeen
 
 
-@invariant("misuse-declined", on=MisuseSeen, needs="foreign-records session-state")
+@invariant("misuse-declined", on=MisuseSeen, needs="misuse")
 def misuse_declined(seen: MisuseSeen) -> Compare:
     """A call that cannot be served, or a thread whose lineage is broken, gets a clear error."""
     outcome = seen.outcome
@@ -13,7 +13,7 @@ def misuse_declined(seen: MisuseSeen) -> Compare:
     return f"an error that mentions {seen.mention}", f"{outcome.status}: {outcome.message}"
 
 
-@invariant("lines-read-by-the-rules", on=LineRead, needs="session-state")
+@invariant("lines-read-by-the-rules", on=LineRead, needs="decoder")
 def lines_read_by_the_rules(seen: LineRead) -> Compare:
     """A line is taken for a record exactly if it has what its type requires."""
     record = seen.record

@@ -118,7 +118,7 @@ class ForeignTurn(Step):
     """Append a turn as another release or agent would write it, from a few unusual records."""
 
     thread: int = thread_choice()
-    first: str = choice("legacy-checkpoint", rare=tuple(foreign.PIECES))
+    first: str = choice("legacy-checkpoint", "prompt", rare=tuple(foreign.PIECES))
     second: str = choice("prompt", rare=tuple(foreign.PIECES))
     third: str = choice("nothing", rare=tuple(foreign.PIECES))
 

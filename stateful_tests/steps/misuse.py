@@ -14,17 +14,18 @@ LINES, BREAKS = list(oddities.LINES), list(oddities.BREAKS)
 ABSENT = "00000000-0000-7000-8000-ffffffffffff"
 
 
-@step("odd-line", needs="foreign-records session-state", fault=True, area="projection")
+@step("odd-line", needs="foreign-records decoder", fault=True, area="projection")
 class OddLine(Step):
-    """Append a line at the edge of the wire format."""
+    """Show the reader some lines at the edge of the wire format, and append one."""
 
     thread: int = thread_choice()
     line: str = choice(LINES[0], rare=LINES[1:])
 
     def run(self, runner: Runner) -> bool:
-        odd = oddities.LINES[self.line]
-        runner.observer.see(LineRead(odd.expected, runner.site.decode(odd.encoded(1))))
+        for each in oddities.LINES.values():
+            runner.observer.see(LineRead(each.expected, runner.site.decode(each.encoded(7))))
         runner.verdict()
+        odd = oddities.LINES[self.line]
 
         def edit(data: bytes) -> bytes:
             return damage.terminated(data) + odd.encoded(damage.next_ordinal(data)) + b"\n"
@@ -32,7 +33,7 @@ class OddLine(Step):
         return edit_log(runner, self.thread, edit, damaging=True, untold=True)
 
 
-@step("misuse", needs="foreign-records session-state", fault=True, area="reconstruction")
+@step("misuse", needs="misuse", fault=True, area="reconstruction")
 class Misuse(Step):
     """Make calls that cannot be served, and resume a copy of a fork whose header is broken."""
 

@@ -30,6 +30,7 @@ FEATURES = {
     "clone": "its storage can be copied and opened elsewhere",
     "commits": "shows each transaction of the projection",
     "crash-points": "can be killed at a named point of a call",
+    "decoder": "shows what its reader makes of one line",
     "endings": "a turn can fail or be interrupted",
     "events": "shows the events and hooks of a compaction",
     "fingerprint": "its whole state can be hashed, for exhaustive search",
@@ -42,6 +43,7 @@ FEATURES = {
     "legacy": "has threads with no ordinals or projection",
     "listing": "lists a thread's turns from a derived view",
     "live": "shows a loaded thread's history without changing it",
+    "misuse": "declines wrong calls and broken headers, in the reference's words",
     "ordinal-policies": "can run under each ordinal policy",
     "paging": "lists in pages, in both directions",
     "phases": "marks answers as commentary or final",
@@ -143,7 +145,7 @@ class Site(ABC):
         raise NotImplementedError
 
     def decode(self, line: bytes) -> Record:
-        """session-state: what the store's reader makes of one line."""
+        """decoder: what the store's reader makes of one line."""
         raise NotImplementedError
 
     def fingerprint(self) -> Hashable:

@@ -220,7 +220,9 @@ class ReferenceSite(Site):
         session = self.store.sessions[thread]
         return View(items_of(session.history), session.window.number, inner(session))
 
-    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
+    def listing(
+        self, thread: str, size: int = 10_000, descending: bool = False
+    ) -> list[ListedTurn]:
         turns, items = self._await(self._pages(thread, size, descending))
         shown: dict[str, list[tuple[str, str]]] = {}
         for row in items:
