@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.records import Policy
 from rollcheck.model.script import CONTENTS
+from rollcheck.stateful_tests.audit.releases import policy_of
 from rollcheck.stateful_tests.targets.base import Target
 from rollcheck.stateful_tests.targets.codex.installation import Installation
 from rollcheck.stateful_tests.targets.codex.site import CodexSite
@@ -24,10 +24,6 @@ FEATURES = {
     *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
 }
 NOT_ISOLATED = "no network namespace here: only its configuration keeps Codex on loopback"
-
-
-def policy_of(release: tuple[int, ...]) -> Policy:
-    return "strict" if release < (0, 147) else "deferred" if release < (0, 154) else "tolerant"
 
 
 def find_binary(name: str | None) -> Path:
