@@ -22,6 +22,13 @@ from rollcheck.stateful_tests.targets import load_target
 STEPS_MAX = 12_000
 TRIES_MAX = 15
 POINTS = ("log.append", "log.sync", "log.rename", "db.commit", "model.", "hook", "event")
+RACE = "needs a second projector beside the writer, which only the simulated scheduler runs"
+INVISIBLE = {
+    "position-not-rechecked": RACE,
+    "position-checked-outside": RACE,
+    "unsynced-lines-projected": RACE,
+    "partial-line-consumed": RACE,
+}
 
 
 class OutsideMenu(Menu):
@@ -57,6 +64,9 @@ def main(names):
     killed = 0
     with closing(load_target("served")) as reference:
         for name in names:
+            if name in INVISIBLE:
+                print(f"{name:<34}NOT VISIBLE: {INVISIBLE[name]}")
+                continue
             hunt = Hunt(name, reference.profile.features)
             Fuzzer(hunt).go()
             if hunt.kill is None:
