@@ -143,7 +143,7 @@ class TracedSite(Site):
         passage, recording = Passage(injections), self.recording
         assert recording is not None
         outcome = self._call(call, passage)
-        with self._still():
+        with self.still():
             crashes = [] if outcome.status == "died" else recording.crashes()
         self._rest()
         images = []
@@ -186,13 +186,13 @@ class TracedSite(Site):
         """Any thread's log counts: which file is whose is not known here."""
         if self.recording is None:
             return False
-        with self._still():
+        with self.still():
             self.recording.catch_up()
         disk = self.recording.disk
         return disk.powered_off("zeroed").state() != disk.image().state()
 
     def files(self) -> Files:
-        with self._still():
+        with self.still():
             return read_folder(self.folder, self.role)
 
     def snapshot(self) -> Snapshot:
@@ -269,7 +269,7 @@ class TracedSite(Site):
             self._rest()  # A read between calls may have started a process, under the old one.
             self.recording = self._new_recording() if wanted else None
         if self.recording and wanted and self.child:
-            with self._still():
+            with self.still():
                 if self.always_traced:
                     self.recording.catch_up()
                 else:
@@ -277,8 +277,9 @@ class TracedSite(Site):
 
     def _rest(self) -> None:
         if self.recording and not self.always_traced:
-            with self._still():
+            with self.still():
                 self.recording.detach()
 
-    def _still(self) -> AbstractContextManager[None]:
+    def still(self) -> AbstractContextManager[None]:
+        """Keeps the process from changing the folder, if it has a gate."""
         return self.gate.shut() if self.gate else nullcontext()

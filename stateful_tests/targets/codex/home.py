@@ -1,5 +1,6 @@
 """A throwaway Codex home: its configuration, logs and databases."""
 
+import marshal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -130,16 +131,15 @@ class Home:
             return Rows(None, {}, {})
 
     def save_projection(self) -> bytes:
-        if not (self.path / PROJECTION).exists():
-            return b""
-        with closing(_read_only(self.path / PROJECTION)) as db:
-            return db.serialize()
+        """Its files as they are. After a kill SQLite may be unable to read them without writing."""
+        paths = (path for path in self.path.glob(f"{PROJECTION}*") if role_in_home(path.name))
+        return marshal.dumps({path.name: path.read_bytes() for path in paths})
 
     def restore_projection(self, saved: bytes | None) -> None:
         for path in self.path.glob(f"{PROJECTION}*"):
             path.unlink()
         if saved:
-            (self.path / PROJECTION).write_bytes(saved)
+            write_folder(self.path, marshal.loads(saved))
 
 
 def _read_only(path: Path) -> sqlite3.Connection:

@@ -185,7 +185,8 @@ class CodexSite(TracedSite):
         return rows
 
     def save_projection(self) -> bytes:
-        return self.home.save_projection()
+        with self.still():
+            return self.home.save_projection()
 
     def restore_projection(self, saved: bytes | None) -> None:
         self.home.restore_projection(saved)
