@@ -5,11 +5,15 @@ It knows only the steps and the model's state, never the target's code.
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from random import Random
 
 from rollcheck.model.chooser import Chooser
+from rollcheck.stateful_tests.images import Novelty
+from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.strikes import Sweep
 
 
 def setting_of(runner: Runner) -> str:
@@ -24,8 +28,8 @@ def setting_of(runner: Runner) -> str:
 
 
 class Guide:
-    def __init__(self, menu: Menu) -> None:
-        self.menu = menu
+    def __init__(self, menu: Menu, random: Random, images: Novelty, judge: Judge) -> None:
+        self.menu, self.random, self.images, self.judge = menu, random, images, judge
         self.candidates = 4 if menu.target.profile.repeatable else 12
         self.tried: Counter[Hashable] = Counter()
 
@@ -39,11 +43,25 @@ class Guide:
         self.tried.update(aspects)
         return step
 
+    def swept(self, step: Step, place: int) -> Step:
+        """Record the crash images of a new sort of call, or of an early one if there is credit."""
+        if Sweep not in self.menu.kinds or not step.sweepable:
+            return step
+        sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
+        cheap = self.menu.target.profile.repeatable
+        seldom = cheap and roll() * (1 + self.tried[sort]) ** 0.5 < 0.7
+        if seldom or (roll() * place < 3 and self.images.due(self.judge)):
+            self.tried[sort] += 1
+            return Sweep(step)
+        return step
+
 
 def aspects_of(step: Step, setting: str) -> list[Hashable]:
     """What about a step may be new: its pairing with its setting, and its own arguments."""
     chain = list(step.chain())
     found: list[Hashable] = [(setting, step.name), tuple(each.name for each in chain[:2])]
+    mode = setting.partition(" ")[0]
+    found += [(mode, step.name, name) for name, value in step.changed().items() if value is True]
     for each in chain:
         for name, value in each.changed().items():
             if name != "during":

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
+from random import Random
 
 import hypothesis
 from hypothesis import Phase, Verbosity, configuration
@@ -13,11 +14,12 @@ from rollcheck.model.results import Result
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Dealer, Leave, machine
 from rollcheck.stateful_tests.execution import Failure, execute
+from rollcheck.stateful_tests.guide import Guide
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run, require_core
 from rollcheck.stateful_tests.step import Step
 
-IMAGES_PER_STEP, IMAGES_PER_SLOW_STEP = 0.7, 0.15
+IMAGES_PER_STEP, IMAGES_PER_SLOW_STEP = 0.85, 0.15
 
 
 def run_saved(run: Run, folders: Iterable[Path]) -> None:
@@ -40,7 +42,11 @@ def run_machines(run: Run) -> None:
             raise Leave
 
     rate = IMAGES_PER_STEP if run.target.profile.repeatable else IMAGES_PER_SLOW_STEP
-    select, dealer = Novelty(run.options.seed, rate).select, Dealer(run.menu, run.options.seed)
+    images = Novelty(run.options.seed, rate)
+    select, dealer = (
+        images.select,
+        Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge)),
+    )
     machines = [machine(area, run.menu, run.judge, listener, select, dealer) for area in AREAS]
     settings = hypothesis.settings(
         SETTINGS,

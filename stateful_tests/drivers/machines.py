@@ -10,7 +10,6 @@ shrinking and its example database work. `check` shrinks by itself and gives the
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, partial
-from random import Random
 from typing import Any, TypeVar
 
 from hypothesis import HealthCheck, settings
@@ -81,20 +80,27 @@ def opening(chooser: Chooser, menu: Menu, legacy: bool) -> list[Step]:
 class Dealer:
     """Chooses each rule's arguments as the rule runs, from a seed and what has been tried."""
 
-    def __init__(self, menu: Menu, seed: int) -> None:
-        self.menu, self.guide, self.random = menu, Guide(menu), Random(seed)
+    def __init__(self, guide: Guide) -> None:
+        self.guide, self.random = guide, guide.random
         self.chooser = Swarm(self.random)
 
     def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
         self.chooser = Swarm(self.random)
-        return opening(self.chooser, self.menu, legacy)
+        return opening(self.chooser, self.guide.menu, legacy)
 
-    def rule_steps(self, kind: type[Step], runner: Runner) -> Iterable[Step]:
-        guide = self.guide
-        yield guide.best([kind] * guide.candidates, self.chooser, setting_of(runner))
-        if self.random.random() < 0.5:
-            kinds = self.random.choices(self.menu.kinds, k=guide.candidates)
-            yield guide.best(kinds, self.chooser, setting_of(runner))
+    def rule_steps(
+        self, kind: type[Step], others: list[type[Step]], runner: Runner
+    ) -> Iterable[Step]:
+        """Half the time with a sequel, which may be the same fault again."""
+        yield self.best([kind] * self.guide.candidates, runner)
+        roll = self.random.random()
+        if roll < 0.5:
+            kinds = [kind] if roll < 0.15 else self.random.choices(others, k=self.guide.candidates)
+            yield self.best(kinds, runner)
+
+    def best(self, kinds: list[type[Step]], runner: Runner) -> Step:
+        step = self.guide.best(kinds, self.chooser, setting_of(runner))
+        return self.guide.swept(step, runner.turns)
 
 
 class Machine(RuleBasedStateMachine):
@@ -175,13 +181,12 @@ def machine(
         "listener": listener,
         "select": select,
     }
-    for kind in menu.kinds:
-        if area == "interleaved" or area in kind.area:
-            name = kind.name.replace("-", "_")
-            declare: Any = rule() if dealer else rule(steps=rule_steps(kind, menu))
-            members[name] = declare(
-                method(name, partial(dealer.rule_steps, kind) if dealer else None)
-            )
+    kinds = [kind for kind in menu.kinds if area == "interleaved" or area in kind.area]
+    for kind in kinds:
+        name = kind.name.replace("-", "_")
+        declare: Any = rule() if dealer else rule(steps=rule_steps(kind, menu))
+        deal = partial(dealer.rule_steps, kind, kinds) if dealer else None
+        members[name] = declare(method(name, deal))
     legacy = area != "projection"
     declare = initialize() if dealer else initialize(steps=openings(menu, legacy))
     members["begin"] = declare(method("begin", partial(dealer.opening, legacy) if dealer else None))

@@ -6,8 +6,7 @@ its fault struck. Nothing is read from the target's code, so the search works on
 """
 
 import time
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from random import Random
 from zlib import crc32
 
@@ -40,9 +39,8 @@ class Fuzzer:
         self.images = Novelty(self.random.getrandbits(32), IMAGES_PER_STEP_AT_FIRST)
         self.kinds = [kind for kind in self.menu.kinds if kind is not Sweep]
         self.weights = [kind.weight for kind in self.kinds]
-        self.guide = Guide(self.menu)
+        self.guide = Guide(self.menu, self.random, self.images, run.judge)
         self.opening = OPENING_STEPS if run.target.profile.repeatable else 0
-        self.sweeps: Counter[Hashable] = Counter()
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -77,17 +75,9 @@ class Fuzzer:
                 run.findings.report_error(f"cannot add to the corpus: {error.strerror}")
 
     def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
-        """Record the crash images of a new sort of call, or of an early one if there is credit."""
         for step in steps:
             done.append(step)
-            if Sweep in self.menu.kinds and step.sweepable:
-                sort = tuple(nested.name for nested in step.chain())
-                seldom = self.random.random() * (1 + self.sweeps[sort]) ** 0.7 < 0.6
-                early = self.random.random() * len(done) < 3
-                if (seldom and self.opening) or (early and self.images.due(self.run.judge)):
-                    self.sweeps[sort] += 1
-                    step = Sweep(step)
-            yield step
+            yield self.guide.swept(step, len(done))
 
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""

@@ -113,7 +113,8 @@ class Garble(Step):
         return done
 
 
-@step("foreign-turn", needs="foreign-records", fault=True, area="reconstruction projection")
+# In no focused machine: after it, only the log can say what is right.
+@step("foreign-turn", needs="foreign-records", fault=True, area="")
 class ForeignTurn(Step):
     """Append a turn as another release or agent would write it, from a few unusual records."""
 

@@ -14,7 +14,7 @@ LINES, BREAKS = list(oddities.LINES), list(oddities.BREAKS)
 ABSENT = "00000000-0000-7000-8000-ffffffffffff"
 
 
-@step("odd-line", needs="foreign-records decoder", fault=True, area="projection")
+@step("odd-line", needs="foreign-records decoder", fault=True, area="")
 class OddLine(Step):
     """Show the reader some lines at the edge of the wire format, and append one."""
 
@@ -33,7 +33,7 @@ class OddLine(Step):
         return edit_log(runner, self.thread, edit, damaging=True, untold=True)
 
 
-@step("misuse", needs="misuse", fault=True, area="reconstruction")
+@step("misuse", needs="misuse", fault=True, area="")
 class Misuse(Step):
     """Make calls that cannot be served, and resume a copy of a fork whose header is broken."""
 
