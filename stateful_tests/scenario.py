@@ -79,7 +79,7 @@ def _steps(document: Any) -> list[Step]:
     if not isinstance(behaviours, list) or any(type(each) is not int for each in behaviours):
         raise HarnessError('"behaviours" must be a list of numbers')
     if document.get("version", VERSION) != VERSION:
-        raise HarnessError(f"scenario version {document['version']!r} needs a newer rollcheck")
+        raise HarnessError(f"this rollcheck reads version {VERSION}, not {document['version']!r}")
     steps = document.get("steps")
     if not isinstance(steps, list) or len(steps) > STEPS_MAX:
         raise HarnessError(f'"steps" must be a list of at most {STEPS_MAX} steps')

@@ -48,6 +48,16 @@ def test_a_scenario_dropped_into_a_folder_is_run(cli):
     assert "log.append:compacted" in done.stdout
 
 
+def test_a_scenario_whose_point_is_never_reached_does_not_pass_in_silence(cli, tmp_path):
+    (tmp_path / "cases").mkdir()
+    (tmp_path / "cases/typo.json").write_text('{"steps": [{"step": "crash", "at": "hook:typo"}]}')
+    cli("check", "--steps", 1, "--scenarios", "cases")
+    skipped = load_result(tmp_path / "rollcheck-out").skipped
+    assert skipped == ["typo.json: step 1 never reached hook:typo"]
+    outcomes = run_suite(tmp_path, "scenarios=['cases']", "-k", "typo")
+    assert outcomes == {"test_scenario[typo]": "skipped"}
+
+
 def run_suite(tmp_path, call, *arguments):
     suite = f"from rollcheck.testing import conformance\nTestStore = conformance({call})\n"
     (tmp_path / "test_store.py").write_text(suite)

@@ -150,7 +150,7 @@ class ProjectionGivenUp(Session):
         if self.projector and not self.failed:
             try:
                 await self.projector.catch_up()
-            except OSError:
+            except (OSError, sqlite3.Error):
                 self.failed = True
             except Stopped:
                 return

@@ -1,5 +1,7 @@
 """Mistakes in what a turn records, and in what the store accepts."""
 
+import re
+
 from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl import wire
 from rollcheck.impl.logs import Logs
@@ -77,7 +79,7 @@ class OldSpellingsUnknown(Logs):
 
     @staticmethod
     def decode(line: bytes) -> Record:
-        old = b'"turn_started"' in line or b'"window_id":4' in line
+        old = re.search(rb'"turn_started"|"window_id":\d', line)
         return Record(BAD, wire.decode(line).ordinal, {}) if old else wire.decode(line)
 
 

@@ -82,5 +82,8 @@ def conformance(
             fail(replayed.violations, path.parent)
             if replayed.known:
                 pytest.xfail("a known failure")
+            missed = [note for note in replayed.skipped if note.startswith("step ")]
+            if missed and path.parent != scenario.SAVED:
+                pytest.skip(missed[0])
 
     return Conformance

@@ -13,6 +13,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Dealer, Leave, machine
+from rollcheck.stateful_tests.drivers.replay import noting_misses
 from rollcheck.stateful_tests.execution import Failure, execute
 from rollcheck.stateful_tests.guide import Guide
 from rollcheck.stateful_tests.images import Novelty
@@ -30,7 +31,9 @@ def run_saved(run: Run, folders: Iterable[Path]) -> None:
         elif not run.menu.allows(steps):
             run.result.skipped.append(f"{path.name}: has a fault that is not selected")
         elif not run.over:
-            run.note((), execute(run.target, steps, run.judge))
+            # Some of ours aim at points that only Codex has.
+            watch = None if path.parent == scenario.SAVED else noting_misses(run, f"{path.name}: ")
+            run.note((), execute(run.target, steps, run.judge, watch=watch))
         else:
             run.result.skipped.append(f"{path.name}: the run ended first")
 

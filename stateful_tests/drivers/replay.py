@@ -1,5 +1,6 @@
 """`replay`: one scenario, exactly as it is written."""
 
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
@@ -13,18 +14,23 @@ from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
 
 
+def noting_misses(run: Run, prefix: str = "") -> Callable[[Runner, Step], None]:
+    """A written scenario that names a point which its call never passes has tested nothing."""
+    numbers = count(1)
+
+    def watch(runner: Runner, step: Step) -> None:
+        place = f"{prefix}step {next(numbers)}"
+        if runner.missed is not None:
+            run.result.skipped.append(f"{place} never reached {runner.missed or 'a point'}")
+
+    return watch
+
+
 def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     missing = run.menu.missing(steps)
     if missing:
         raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
-    numbers = count(1)
-
-    def watch(runner: Runner, step: Step) -> None:
-        number = next(numbers)
-        if runner.missed is not None:
-            run.result.skipped.append(f"step {number} never reached {runner.missed or 'a point'}")
-
-    failure = execute(run.target, steps, run.judge, watch=watch, record=True)
+    failure = execute(run.target, steps, run.judge, watch=noting_misses(run), record=True)
     if not failure and (
         specimen := specimens.load(specimens.path_beside(path), run.target.profile)
     ):
