@@ -33,6 +33,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGALRM):  # Clean up as on Ctrl-C.
         signal.signal(number, signal.default_int_handler)
     sys.unraisablehook = interrupt_again
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (HarnessError, OSError) as error:
