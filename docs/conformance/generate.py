@@ -67,7 +67,7 @@ def explain(run, violation, findings):
 
 
 def files():
-    """The page and each finding's shortest scenario, by path."""
+    """The page and each finding's shortest scenario on its newest release, by path."""
     findings = tomllib.loads((HERE / "findings.toml").read_text())["finding"]
     runs = [json.loads(path.read_text()) for path in sorted(HERE.glob("results/*.json"))]
     for run in runs:
@@ -81,7 +81,10 @@ def files():
     findings = [finding for finding in findings if "seen" in finding]
     written = {}
     for number, finding in enumerate(findings, 1):
-        shortest = min(finding["seen"], key=lambda each: len(" ".join(each["story"])))
+        newest = [
+            each for each in finding["seen"] if each["version"] == finding["seen"][-1]["version"]
+        ]
+        shortest = min(newest, key=lambda each: len(" ".join(each["story"])))
         finding.update(number=number, shortest=shortest)
         steps = scenario.from_json({"steps": shortest["steps"]})
         written[HERE / f"scenarios/{finding['name']}.json"] = scenario.dumps(
