@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import zipfile
 from contextlib import closing
 
 import pytest
@@ -14,6 +15,7 @@ from rollcheck.faults.tracing.disk import Disk
 from rollcheck.faults.tracing.parser import Parser
 from rollcheck.model.calls import Outcome, Profile, Resume, Strike
 from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests import specimens
 from rollcheck.stateful_tests.scenario import POINT
 from rollcheck.stateful_tests.targets import host
 from rollcheck.stateful_tests.targets.child import executable
@@ -265,3 +267,14 @@ def test_closing_leaves_nothing(strace):
 def test_without_strace_live_faults_remain(strace, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert host.probe() == (host.GATED, "strace is not installed")
+
+
+@pytest.mark.parametrize("name", ["store/../outside", "/store/log", "log"])
+def test_a_saved_image_may_not_name_a_file_outside_its_store(tmp_path, name):
+    path = tmp_path / "x.image.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model.json", '{"target": ["python", ""]}')
+        archive.writestr(name, "")
+    with pytest.raises(HarnessError, match="outside the store"):
+        specimens.load(path, Profile("python"))
+    assert specimens.load(path, Profile("python", "another release")) is None
