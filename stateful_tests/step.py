@@ -79,6 +79,12 @@ class Step:
             yield step
             step = getattr(step, "during", None)
 
+    @classmethod
+    def surrounds_any_call(cls) -> bool:
+        """Whether it is a fault that the process survives, and that can strike any operation."""
+        during = cls.arguments.get("during")
+        return during is not None and not during.common and cls.name not in DEATHS
+
     @property
     def sweepable(self) -> bool:
         """Whether it makes one call, which the process lives through."""
@@ -108,9 +114,11 @@ class Step:
         return f"{text} during {during}" if during else text
 
     @classmethod
-    def choose(cls: type[S], chooser: Chooser, menu: "Menu", depth: int = 0) -> S:
-        values: dict[str, Any] = {}
+    def choose(cls: type[S], chooser: Chooser, menu: "Menu", depth: int = 0, **values: Any) -> S:
+        """Arguments that are given are not chosen."""
         for name, label, argument in menu.offered(cls):
+            if name in values:
+                continue
             if argument.kind == "choice":
                 values[name] = chooser.pick(label, argument.common, argument.rare)
             elif argument.kind == "operation":

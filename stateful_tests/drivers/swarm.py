@@ -6,17 +6,18 @@ its fault struck. Nothing is read from the target's code, so the search works on
 """
 
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from random import Random
 from zlib import crc32
 
 import attrs
 
-from rollcheck.model.chooser import Swarm
+from rollcheck.model.chooser import Swarm, T
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.guide import Guide, setting_of
+from rollcheck.stateful_tests.guide import Guide, aspects_of, setting_of
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
@@ -31,6 +32,20 @@ IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten st
 OPENING_STEPS = 3000
 
 
+class Aimed(Swarm):
+    """Strikes the await point that its kind of fault has struck least."""
+
+    def __init__(self, guide: Guide) -> None:
+        super().__init__(guide.random)
+        self.tried = guide.tried
+
+    def pick(self, label: str, common: Sequence[T], rare: Sequence[T] = ()) -> T:
+        kind, _, name = label.partition(".")
+        if name != "at" or self.random.random() < 0.3:
+            return super().pick(label, common, rare)
+        return min(common, key=lambda point: self.tried[kind, name, point] + self.random.random())
+
+
 class Fuzzer:
     def __init__(self, run: Run, corpus: Corpus | None = None, lane: str = "") -> None:
         self.run, self.menu = run, run.menu
@@ -38,7 +53,12 @@ class Fuzzer:
         self.random = Random(f"{run.options.seed}/{lane}")
         self.images = Novelty(self.random.getrandbits(32), IMAGES_PER_STEP_AT_FIRST)
         self.kinds = [kind for kind in self.menu.kinds if kind is not Sweep]
-        self.weights = [kind.weight for kind in self.kinds]
+        # A fault that strikes a call makes the call too, so plain operations need little room.
+        # A fault in no focused machine leaves less to judge by, so it gets little too.
+        self.weights = [min(k.weight + 2 * (k.fault and bool(k.area)), 4) for k in self.kinds]
+        ambient = [kind for kind in self.kinds if kind.surrounds_any_call()]
+        self.weather: deque[type[Step] | None] = deque([None, None, *ambient])
+        self.random.shuffle(self.weather)
         self.guide = Guide(self.menu, self.random, self.images, run.judge)
         self.opening = OPENING_STEPS if run.target.profile.repeatable else 0
         # Of the scenario under way:
@@ -56,7 +76,7 @@ class Fuzzer:
         return run.finish()
 
     def try_one(self) -> None:
-        run, chooser = self.run, Swarm(self.random)
+        run, chooser = self.run, Aimed(self.guide)
         if run.result.steps >= self.opening:
             self.images.images_per_step = IMAGES_PER_STEP if self.opening else IMAGES_PER_SLOW_STEP
         # Variations pay once fresh scenarios stop being new by themselves.
@@ -82,13 +102,19 @@ class Fuzzer:
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
         random = self.random
-        kinds: list[type[Step]] = [Turn]
-        kinds += random.choices(self.kinds, self.weights, k=random.randint(3, 8))
+        kinds = random.choices(self.kinds, self.weights, k=random.randint(2, 5))
+        kinds.append(Turn)
+        # One fault that the process survives hangs over the whole scenario, on top of the others.
+        self.weather.rotate()
+        weather = self.weather[0]
         yield from self.menu.opening(chooser)
-        for _ in range(random.randint(4, 12)):
-            yield self.guide.best(
-                random.choices(kinds, k=self.guide.candidates), chooser, self.setting
-            )
+        for _ in range(random.randint(3, 9)):
+            candidates = random.choices(kinds, k=self.guide.candidates)
+            step = self.guide.best(candidates, chooser, self.setting)
+            if weather and step.sweepable:
+                step = weather.choose(chooser, self.menu, during=step)
+                self.guide.tried.update(aspects_of(step, self.setting))
+            yield step
 
     def variation(self, chooser: Swarm) -> list[Step]:
         random, entries = self.random, self.corpus.entries
