@@ -43,6 +43,8 @@ class Novelty:
         judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
         self.earn(judge)
         roll, kinds = self.random.random, self.kinds
+        if not runner.site.profile.repeatable:  # Few are checked, so each mode gets its firsts.
+            images = [image._replace(family=(image.family, legacy)) for image in images]
         if self.credit < 1:
             images = [image for image in images if image.family not in self.families]
 

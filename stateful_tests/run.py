@@ -1,6 +1,7 @@
 """What every driver shares: the options of a run, its budget, its findings and its result."""
 
 import gc
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -117,7 +118,7 @@ class Run:
     def over(self) -> bool:
         return self.used >= 1 or (self.options.stop_at_first and bool(self.result.violations))
 
-    def note(self, steps: Sequence[Step], failure: Failure | None) -> None:
+    def note(self, steps: Sequence[Step], failure: Failure | None, minimal: bool = False) -> None:
         """Account for one finished scenario."""
         self.result.scenarios += 1
         self.result.steps += len(steps)
@@ -127,7 +128,10 @@ class Run:
             )
         found = len(self.result.violations)
         if failure:
-            self.findings.add(failure, SHRINK_SECONDS if self.options.shrink else 0)
+            # A few findings must not use up a short run.
+            share = max((self.options.seconds or math.inf) / 10, SHRINK_SECONDS / 4)
+            shrinking = self.options.shrink and not minimal
+            self.findings.add(failure, min(share, SHRINK_SECONDS) if shrinking else 0)
         if len(self.result.violations) > found or time.monotonic() > self.saved_at + SAVE_SECONDS:
             self.saver()
             self.saved_at = time.monotonic()

@@ -39,6 +39,8 @@ def shrink(
 
 def _shorter(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
     left = len(steps) - place
+    if place == 0:  # The step that failed is often enough.
+        yield from ([steps[-1]], [Turn(), steps[-1]]) if left > 2 else ()
     for size in sorted({left, left // 2, left // 4, min(left, 2), 1} - {0}, reverse=True):
         yield [*steps[:place], *steps[place + size :]]
 

@@ -31,9 +31,10 @@ def run_saved(run: Run, folders: Iterable[Path]) -> None:
         elif not run.menu.allows(steps):
             run.result.skipped.append(f"{path.name}: has a fault that is not selected")
         elif not run.over:
-            # Some of ours aim at points that only Codex has.
-            watch = None if path.parent == scenario.SAVED else noting_misses(run, f"{path.name}: ")
-            run.note((), execute(run.target, steps, run.judge, watch=watch))
+            # Ours are shrunk already, and some aim at points that only Codex has.
+            ours = path.parent == scenario.SAVED
+            watch = None if ours else noting_misses(run, f"{path.name}: ")
+            run.note((), execute(run.target, steps, run.judge, watch=watch), minimal=ours)
         else:
             run.result.skipped.append(f"{path.name}: the run ended first")
 
@@ -46,11 +47,10 @@ def run_machines(run: Run) -> None:
 
     rate = IMAGES_PER_STEP if run.target.profile.repeatable else IMAGES_PER_SLOW_STEP
     images = Novelty(run.options.seed, rate)
-    select, dealer = (
-        images.select,
-        Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge)),
-    )
-    machines = [machine(area, run.menu, run.judge, listener, select, dealer) for area in AREAS]
+    dealer = Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge))
+    machines = [
+        machine(area, run.menu, run.judge, listener, images.select, dealer) for area in AREAS
+    ]
     settings = hypothesis.settings(
         SETTINGS,
         max_examples=max(run.target.steps_budget // 600, 5),

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from attrs import evolve
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -73,8 +74,11 @@ def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
 def opening(chooser: Chooser, menu: Menu, legacy: bool) -> list[Step]:
     """A real program gets through few steps, too few to leave sweeps to the choice of rules."""
     *settings, turn = menu.opening(chooser, legacy)
-    swept = Sweep in menu.kinds and not menu.target.profile.repeatable
-    return [*settings, Sweep(turn) if swept else turn]
+    if menu.target.profile.repeatable:
+        return [*settings, turn]
+    if "rate-limits" in menu.features and not settings:  # As real servers mostly send them.
+        turn = evolve(turn, **{"floats": chooser.pick("opening.floats", (True, True, False))})
+    return [*settings, Sweep(turn) if Sweep in menu.kinds else turn]
 
 
 class Dealer:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rollcheck.stateful_tests.targets import FORMS
+
 if TYPE_CHECKING:
     from rollcheck.model.results import Result
 
@@ -19,8 +21,7 @@ TargetName = Annotated[
     str,
     Argument(
         metavar="[TARGET]",
-        help="reference[:files], served[:MUTANT], mutant:NAME, codex[:BINARY], pi[:PACKAGE_DIR], "
-        "openai-agents[:PYTHON], python:MODULE:FACTORY or command:COMMAND LINE",
+        help=FORMS,
     ),
 ]
 Seed = Annotated[int, Option(help="The same seed and step budget give the same scenarios.")]
