@@ -61,7 +61,7 @@ def test_any_json_is_a_scenario_or_a_clear_error(name, arguments, anything):
         ),
         ('{"steps": [{"step": "turn"},\n]}', "line 2"),
         ('{"steps": [], "steps": []}', "twice"),
-        ('{"version": 2, "steps": []}', "version 2"),
+        ('{"version": 2, "steps": []}', "reads version 1, not 2"),
         ("[" * 100_000, "not JSON"),
     ],
 )
