@@ -30,7 +30,7 @@ from rollcheck.stateful_tests.targets import load_target
 
 KILL_LIMIT = 18  # CPU seconds. A search that runs out counts as this.
 RATE_SECONDS = 20
-FUZZ_STEPS = 8000
+FUZZ_STEPS = 11_000
 
 
 def kill_by_baseline(name, seed):
@@ -56,7 +56,7 @@ def rate_of(command, seed):
         result = api.fuzz(seed=seed, steps=FUZZ_STEPS)
     else:
         result = api.check(seed=seed, generated_only=True)
-    assert result.verdict == "held"
+    assert result.verdict == "held", (result.errors, [each.story for each in result.violations])
     return result.crash_states / result.cpu_seconds
 
 

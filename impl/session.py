@@ -55,6 +55,10 @@ class Flags(NamedTuple):
     fallback_delivered: bool = False
 
 
+def settings_of(cwd: str) -> Json:
+    return {"thread_settings": {"cwd": cwd, **SETTINGS}}
+
+
 def advanced(window: Window, new_id: str) -> Window:
     number = min(window.number + 1, records.WINDOW_NUMBER_MAX)
     return Window(number, window.first, window.current, new_id)
@@ -93,8 +97,7 @@ class Session:
     async def turn(self, text: str, cwd: str | None) -> TurnResult:
         if cwd is not None:
             self.cwd = cwd
-            settings = {"thread_settings": {"cwd": cwd, **SETTINGS}}
-            self.writer.enqueue("thread_settings_applied", settings)
+            self.writer.enqueue("thread_settings_applied", settings_of(cwd))
         return await self.run_task(self.converse(text))
 
     async def compact(self) -> TurnResult:

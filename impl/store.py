@@ -12,7 +12,7 @@ from rollcheck.impl.ports import Ports, Refused, StoreError
 from rollcheck.impl.projector import Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
-from rollcheck.impl.session import Session
+from rollcheck.impl.session import Session, settings_of
 from rollcheck.impl.writer import Writer
 from rollcheck.model.records import BAD, BLANK, Json, Policy, Record, Restored
 
@@ -97,6 +97,8 @@ class Store:
             fields["history_mode"], copied = "legacy", await self.all_records(lineage)
         elif subagent:
             copied = await self.all_records(lineage)
+            if len(lineage) > 1:  # The setting may stand only in a header, which is not copied.
+                copied.append(Record("thread_settings_applied", None, settings_of(parent.cwd)))
             fields["subagent_history_start_ordinal"] = len(copied) + 1
         else:
             end = await parent.projector.catch_up()

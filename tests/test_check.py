@@ -44,6 +44,8 @@ def test_a_seed_gives_the_same_run_whatever_the_hash_seed(cli, tmp_path, command
 
     first = run(3, "1")
     assert run(3, "2") == first
+    in_process = getattr(api, command)("mutant:retry-writes-twice", steps=400, seed=3)
+    assert in_process.points == first["points"]
     assert run(4, "1")["points"] != first["points"]
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 from random import Random
+from unittest import mock
 
 import hypothesis
 from hypothesis import Phase, Verbosity, configuration
+from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.model.results import Result
@@ -59,7 +61,15 @@ def run_machines(run: Run) -> None:
         phases=[Phase.generate],
         verbosity=Verbosity.quiet,
     )
-    with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
+    # Hypothesis mixes constants from whatever modules are imported into its choices, and has no
+    # setting against that. A seed must mean the same in any process.
+    no_constants = mock.patch.multiple(
+        "hypothesis.internal.conjecture.providers",
+        create=True,
+        _get_local_constants=Constants,
+        CONSTANTS_CACHE={},
+    )
+    with no_constants, tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         configuration.set_hypothesis_home_dir(scratch)
         try:
             for round_ in count():

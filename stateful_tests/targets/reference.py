@@ -71,6 +71,8 @@ class ReferenceTarget(Target):
     def close(self) -> None:
         if self.loop:
             self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+            while tasks := asyncio.all_tasks(self.loop):  # They close scans that stopped early.
+                self.loop.run_until_complete(asyncio.wait(tasks))
             self.loop.close()
 
 
