@@ -30,7 +30,7 @@ from rollcheck.stateful_tests.targets import load_target
 
 KILL_LIMIT = 18  # CPU seconds. A search that runs out counts as this.
 RATE_SECONDS = 20
-FUZZ_STEPS = 14_000
+FUZZ_STEPS = 11_000
 
 
 def kill_by_baseline(name, seed):

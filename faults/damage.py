@@ -78,7 +78,10 @@ def with_junk(data: bytes, junk: str) -> bytes:
 def garbled(data: bytes, back: int) -> bytes | None:
     """Overwrite a usage record in the middle of the log. Offsets stay as they were."""
     lines = data.split(b"\n")
-    places = [i for i, line in enumerate(lines[:-2]) if decode(line).kind == "token_count"]
+    read = [(i, record) for i, record in enumerate(records_of(data)[:-1]) if record.payload]
+    # The newest ordinal is spared: its loss is that of the log's end, and a writer would reuse it.
+    newest = max(read, key=lambda each: (each[1].ordinal or 0, each[0]))[0]
+    places = [i for i, record in read if record.kind == "token_count" and i < newest]
     if not places:
         return None
     place = places[-1 - back % len(places)]

@@ -29,7 +29,7 @@ STEPS_MAX = 24
 # The first steps of a campaign find most bugs of logic. Crash images then get most of the time.
 IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
 IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten steps.
-OPENING_STEPS = 5000
+OPENING_STEPS = 3000
 
 
 class Aimed(Swarm):
