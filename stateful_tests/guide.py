@@ -4,10 +4,10 @@ It knows only the steps and the model's state, never the target's code.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from random import Random
 
-from rollcheck.model.chooser import Chooser
+from rollcheck.model.chooser import Chooser, Swarm, T
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
@@ -67,3 +67,17 @@ def aspects_of(step: Step, setting: str) -> list[Hashable]:
             if name != "during":
                 found.append((each.name, name, value.partition("#")[0] if name == "at" else value))
     return found
+
+
+class Aimed(Swarm):
+    """Strikes the await point that its kind of fault has struck least."""
+
+    def __init__(self, guide: Guide) -> None:
+        super().__init__(guide.random)
+        self.tried = guide.tried
+
+    def pick(self, label: str, common: Sequence[T], rare: Sequence[T] = ()) -> T:
+        kind, _, name = label.partition(".")
+        if name != "at" or self.random.random() < 0.3:
+            return super().pick(label, common, rare)
+        return min(common, key=lambda point: self.tried[kind, name, point] + self.random.random())

@@ -17,9 +17,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
-from rollcheck.model.chooser import Chooser, Swarm
+from rollcheck.model.chooser import Chooser
 from rollcheck.stateful_tests.execution import Failure, failure_of
-from rollcheck.stateful_tests.guide import Guide, setting_of
+from rollcheck.stateful_tests.guide import Aimed, Guide, setting_of
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
@@ -86,10 +86,10 @@ class Dealer:
 
     def __init__(self, guide: Guide) -> None:
         self.guide, self.random = guide, guide.random
-        self.chooser = Swarm(self.random)
+        self.chooser = Aimed(self.guide)
 
     def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
-        self.chooser = Swarm(self.random)
+        self.chooser = Aimed(self.guide)
         return opening(self.chooser, self.guide.menu, legacy)
 
     def rule_steps(

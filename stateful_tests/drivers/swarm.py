@@ -7,17 +7,17 @@ its fault struck. Nothing is read from the target's code, so the search works on
 
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from random import Random
 from zlib import crc32
 
 import attrs
 
-from rollcheck.model.chooser import Swarm, T
+from rollcheck.model.chooser import Swarm
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.guide import Guide, aspects_of, setting_of
+from rollcheck.stateful_tests.guide import Aimed, Guide, aspects_of, setting_of
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
@@ -30,20 +30,6 @@ STEPS_MAX = 24
 IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
 IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten steps.
 OPENING_STEPS = 3000
-
-
-class Aimed(Swarm):
-    """Strikes the await point that its kind of fault has struck least."""
-
-    def __init__(self, guide: Guide) -> None:
-        super().__init__(guide.random)
-        self.tried = guide.tried
-
-    def pick(self, label: str, common: Sequence[T], rare: Sequence[T] = ()) -> T:
-        kind, _, name = label.partition(".")
-        if name != "at" or self.random.random() < 0.3:
-            return super().pick(label, common, rare)
-        return min(common, key=lambda point: self.tried[kind, name, point] + self.random.random())
 
 
 class Fuzzer:
