@@ -222,6 +222,11 @@ def test_a_short_write_fails_and_then_clears(site):
     assert site.files()["raw"] == b"12"
 
 
+def test_tracing_works_on_a_python_built_without_pidfd_open(strace, monkeypatch):
+    monkeypatch.delattr(os, "pidfd_open", raising=False)
+    assert host.probe() == (host.GATED | host.TRACED, "")
+
+
 def test_points_are_counted_across_threads(site):
     code = """
 for n in b'123':

@@ -33,7 +33,7 @@ NAMES = dict(zip(_NUMBERS, ON_DESCRIPTORS + ON_PATHS, strict=False))
 
 RECEIVE, SEND, SET_FLAGS, SYNC_WAKE_UP, CONTINUE = 0xC0502100, 0xC0182101, 0x40082104, 1, 1
 NOTICE, RESPONSE = struct.Struct("QI4xi12x6Q"), struct.Struct("QqiI")
-PIDFD_GETFD, AT_FDCWD = 438, -100
+PIDFD_OPEN, PIDFD_GETFD, AT_FDCWD = 434, 438, -100
 QUIET_SECONDS = 2
 
 
@@ -160,15 +160,24 @@ def _memory(thread: int, address: int, size: int) -> bytes:
 def _write_as(thread: int, descriptor: int, data: bytes, offset: int | None) -> None:
     """Through the caller's own open file, so that its offset moves."""
     status = Path(f"/proc/{thread}/status").read_text()
-    process = os.pidfd_open(int(status.partition("Tgid:")[2].split()[0]))
-    borrowed = ctypes.CDLL(None, use_errno=True).syscall(PIDFD_GETFD, process, descriptor, 0)
-    os.close(process)
-    if borrowed < 0:
-        raise OSError(ctypes.get_errno(), "pidfd_getfd is refused")
-    try:
+    process = int(status.partition("Tgid:")[2].split()[0])
+    with (
+        _opened("pidfd_open", PIDFD_OPEN, process) as handle,
+        _opened("pidfd_getfd", PIDFD_GETFD, handle, descriptor) as borrowed,
+    ):
         os.write(borrowed, data) if offset is None else os.pwrite(borrowed, data, offset)
+
+
+@contextmanager
+def _opened(name: str, number: int, *arguments: int) -> Iterator[int]:
+    """A system call's descriptor. Called by number, since some builds of Python lack these."""
+    descriptor = ctypes.CDLL(None, use_errno=True).syscall(number, *arguments, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), f"{name} is refused")
+    try:
+        yield descriptor
     finally:
-        os.close(borrowed)
+        os.close(descriptor)
 
 
 def _busy(pid: int) -> bool:
