@@ -2,11 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
+from rollcheck.reports.files import RESULT_NAME, load_result
+
+WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
+
+
+def worker_results(folder: Path) -> list[Result]:
+    return [load_result(path) for path in sorted(folder.glob(f"{WORKERS_FOLDER}/*/{RESULT_NAME}"))]
+
+
+def load_run(path: Path) -> Result:
+    """From a result file or a run's folder, even that of a campaign which was killed."""
+    if (path / RESULT_NAME).exists() or not (parts := worker_results(path)):
+        return load_result(path)
+    result = merged(parts)
+    result.errors.append("the campaign had not finished: this is what its workers had saved")
+    return result
 
 
 def merged(parts: Sequence[Result]) -> Result:

@@ -91,9 +91,19 @@ def test_sigkill_loses_no_finding_and_leaves_no_worker(cli, tmp_path):
     process.wait()
     worker = Path("/proc", (tmp_path / "pid").read_text(), "cmdline")
     wait_for(lambda: subprocess.run(["cat", worker], capture_output=True).stdout == b"")
+    reported = cli("report", "out")
+    assert (reported.returncode, "VIOLATED single-writer" in reported.stdout) == (1, True)
+    assert "gw0 ended early: the rollcheck process that started it is gone" in reported.stdout
     assert cli("merge", "out", "--out", "out").returncode == 1
     assert scenario.load(tmp_path / "out" / load_result(tmp_path / "out").violations[0].scenario)
     assert Corpus(tmp_path / "corpus").unreadable == []
+
+
+def test_a_killed_campaign_does_not_pass_on_the_workers_that_finished(cli, tmp_path):
+    assert api.fuzz(steps=20, out=tmp_path / "out/workers/gw0").verdict == "held"
+    for command in ("report", "merge"):
+        done = cli(command, "out")
+        assert (done.returncode, "the campaign had not finished" in done.stdout) == (2, True)
 
 
 def test_a_full_disk_ends_nothing_and_spoils_nothing(cli, tmp_path):

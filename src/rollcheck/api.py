@@ -17,11 +17,11 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER, RESULT_NAME, load_result
+from rollcheck.reports.files import CONVERTER, RESULT_NAME
 from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
-from rollcheck.stateful_tests.merging import merged
+from rollcheck.stateful_tests.merging import WORKERS_FOLDER, load_run, merged
 from rollcheck.stateful_tests.run import Options, Run, require_core
 from rollcheck.stateful_tests.targets import load_target
 
@@ -85,24 +85,20 @@ def fuzz(
         Run("fuzz", target, loaded, evolve(settings, known=None))
         budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
-        parts = (settings.out or Path(scratch)) / campaign.WORKERS_FOLDER
+        out = settings.out or Path(scratch)
         deadline = None if settings.seconds is None else time.time() + settings.seconds
         shared = evolve(settings, steps=budget)
-        plan = campaign.Plan(target, shared, folder, shard, workers, deadline, os.getpid(), parts)
+        plan = campaign.Plan(target, shared, folder, shard, workers, deadline, os.getpid(), out)
         result = require_core(campaign.run_workers(plan, progress), settings)
         if _publish(result, settings.out):
-            _clear_workers(parts.parent)
+            _clear_workers(out)
     return result
 
 
 def merge(folders: Iterable[Path | str], out: Path | str) -> Result:
-    """Also recovers the folder of a campaign that was killed, from its workers' results."""
     parts = []
     for folder in map(Path, folders):
-        rescued = campaign.worker_results(folder / campaign.WORKERS_FOLDER)
-        parts += (
-            rescued if rescued and not (folder / RESULT_NAME).exists() else [load_result(folder)]
-        )
+        parts.append(load_run(folder))
         if (folder / "scenarios").is_dir() and folder.resolve() != Path(out).resolve():
             shutil.copytree(folder / "scenarios", Path(out) / "scenarios", dirs_exist_ok=True)
     result = merged(parts)
@@ -136,10 +132,10 @@ def _options(given: dict[str, Any]) -> Options:
 
 
 def _clear_workers(out: Path) -> None:
-    for path in out.glob(f"{campaign.WORKERS_FOLDER}/*/{RESULT_NAME}"):
+    for path in out.glob(f"{WORKERS_FOLDER}/*/{RESULT_NAME}"):
         shutil.rmtree(path.parent)
     with suppress(OSError):
-        (out / campaign.WORKERS_FOLDER).rmdir()
+        (out / WORKERS_FOLDER).rmdir()
 
 
 def _publish(result: Result, out: Path | None) -> bool:

@@ -18,12 +18,11 @@ from typing import Any
 from attrs import frozen
 
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER, load_result
-from rollcheck.stateful_tests.merging import merged
+from rollcheck.reports.files import CONVERTER
+from rollcheck.stateful_tests.merging import merged, worker_results
 from rollcheck.stateful_tests.run import UNFINISHED, Options
 
 PLAN_VARIABLE = "ROLLCHECK_CAMPAIGN"
-WORKERS_FOLDER = "workers"
 REPLACEMENTS = 8
 GRACE_SECONDS = 20
 
@@ -37,11 +36,7 @@ class Plan:
     workers: int
     deadline: float | None  # Seconds since 1970.
     parent: int
-    folder: Path  # Each worker's result goes into a folder of its own under this one.
-
-
-def worker_results(folder: Path) -> list[Result]:
-    return [load_result(path) for path in sorted(folder.glob("*/result.json"))]
+    folder: Path  # The run's, where the workers save their results.
 
 
 def run_workers(plan: Plan, progress: Callable[[float, str], None] | None) -> Result:

@@ -9,11 +9,13 @@ from itertools import count
 import pytest
 from attrs import evolve
 
+from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import CONVERTER
 from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
 from rollcheck.stateful_tests.drivers.swarm import Fuzzer
+from rollcheck.stateful_tests.merging import WORKERS_FOLDER
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
@@ -37,6 +39,13 @@ def work(worker: str) -> None:
     plugins.load(options.plugins)
     with closing(load_target(PLAN.target)) as target:
         run = Run("fuzz", PLAN.target, target, evolve(options, seconds=seconds, steps=steps))
-        run.progress = lambda share, status: os.kill(PLAN.parent, 0)  # Raises once it is gone.
-        with run.saving(PLAN.folder / worker, f"worker {worker}"):
+        run.progress = require_parent
+        with run.saving(PLAN.folder / WORKERS_FOLDER / worker, f"worker {worker}"):
             Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
+
+
+def require_parent(share: float, status: str) -> None:
+    try:
+        os.kill(PLAN.parent, 0)
+    except ProcessLookupError:
+        raise HarnessError("the rollcheck process that started it is gone") from None

@@ -238,9 +238,9 @@ def accept(
     plugins: Plugins = None,
 ) -> None:
     """Write a run's violations, old and new, into a known-failures file."""
-    from rollcheck.reports.files import load_result
     from rollcheck.stateful_tests import known
+    from rollcheck.stateful_tests.merging import load_run
     from rollcheck.stateful_tests.plugins import load
 
     load(plugins or [])
-    print(f"{file} lists {known.update(file, load_result(result))} known failure(s)")
+    print(f"{file} lists {known.update(file, load_run(result))} known failure(s)")
