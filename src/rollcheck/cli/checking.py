@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 DEFAULT_OUT = Path("rollcheck-out")
-TargetName = Annotated[
-    str,
-    Argument(
-        metavar="[TARGET]",
-        help=FORMS,
-    ),
-]
+TargetName = Annotated[str, Argument(metavar="[TARGET]", help=FORMS)]
 Seed = Annotated[int, Option(help="The same seed and step budget give the same scenarios.")]
 Seconds = Annotated[float | None, Option("--time", min=0, help="Run for this many seconds.")]
 Steps = Annotated[int | None, Option(min=1, help="Run this many steps.")]
@@ -59,6 +53,18 @@ def progress_bar() -> Iterator[Callable[[float, str], None] | None]:
         yield lambda share, status: bar.update(task, completed=share, description=status)
 
 
+def drive(context: typer.Context) -> "Result":
+    """Call the API function of the command's name. Its parameters are named as the keywords are."""
+    from rollcheck import api
+
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    given |= {name: names(given.get(name)) for name in ("faults", "invariants")}
+    del given["verbose"]
+    function: Callable[..., Result] = getattr(api, str(context.command.name))
+    with progress_bar() as progress:
+        return function(progress=progress, **given)
+
+
 def conclude(result: "Result", out: Path | None, verbose: bool = False) -> None:
     from rollcheck.reports.terminal import render, result_lines
 
@@ -68,6 +74,7 @@ def conclude(result: "Result", out: Path | None, verbose: bool = False) -> None:
 
 @app.command()
 def check(
+    context: typer.Context,
     target: TargetName = "reference",
     seed: Seed = 0,
     seconds: Seconds = None,
@@ -83,27 +90,11 @@ def check(
     ] = None,
     known: Known = None,
     plugins: Plugins = None,
-    first: First = False,
+    stop_at_first: First = False,
     verbose: Verbose = False,
 ) -> None:
     """Run the saved scenarios, then the state machines."""
-    from rollcheck import api
-
-    options: dict[str, Any] = {"seed": seed, "seconds": seconds, "steps": steps, "out": out}
-    with progress_bar() as progress:
-        result = api.check(
-            target,
-            generated_only=generated_only,
-            scenarios=scenarios or (),
-            progress=progress,
-            faults=names(faults),
-            invariants=names(invariants),
-            known=known,
-            plugins=plugins or [],
-            stop_at_first=first,
-            **options,
-        )
-    conclude(result, out, verbose)
+    conclude(drive(context), out, verbose)
 
 
 @app.command()
@@ -133,6 +124,7 @@ def replay(
 
 @app.command()
 def fuzz(
+    context: typer.Context,
     target: TargetName = "reference",
     seconds: Seconds = None,
     steps: Steps = None,
@@ -151,35 +143,19 @@ def fuzz(
     invariants: Invariants = None,
     known: Known = None,
     plugins: Plugins = None,
-    first: First = False,
+    stop_at_first: First = False,
     verbose: Verbose = False,
 ) -> None:
     """Run a long campaign that goes on past failures."""
-    from rollcheck import api
-
     index, _, total = shard.partition("/")
     if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
         raise typer.BadParameter(f"{shard!r} is not I/N with I from 1 to N", param_hint="--shard")
-    options: dict[str, Any] = {"seed": seed, "seconds": seconds, "steps": steps, "out": out}
-    with progress_bar() as progress:
-        result = api.fuzz(
-            target,
-            workers=workers,
-            corpus=corpus,
-            shard=shard,
-            progress=progress,
-            faults=names(faults),
-            invariants=names(invariants),
-            known=known,
-            plugins=plugins or [],
-            stop_at_first=first,
-            **options,
-        )
-    conclude(result, out, verbose)
+    conclude(drive(context), out, verbose)
 
 
 @app.command()
 def explore(
+    context: typer.Context,
     target: TargetName = "reference",
     depth: Annotated[int, Option(min=1, max=12, help="Steps in a scenario, at most.")] = 2,
     max_faults: Annotated[int, Option(min=0, help="Faults in a scenario, at most.")] = 1,
@@ -189,18 +165,7 @@ def explore(
     verbose: Verbose = False,
 ) -> None:
     """Run every scenario within a bound, and give the shortest counterexamples."""
-    from rollcheck import api
-
-    with progress_bar() as progress:
-        result = api.explore(
-            target,
-            depth=depth,
-            max_faults=max_faults,
-            progress=progress,
-            out=out,
-            faults=names(faults),
-            plugins=plugins or [],
-        )
+    result = drive(context)
     print(f"bound: {depth} steps, {max_faults} of them faults, common arguments, the newest thread")
     print(f"new states at each depth: {', '.join(map(str, result.states))}")
     conclude(result, out, verbose)
