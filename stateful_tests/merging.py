@@ -1,5 +1,6 @@
 """One result from those of several workers or shards."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,8 +10,19 @@ from attrs import evolve
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
+from rollcheck.reports.words import some
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
+SHARDED = re.compile(r"fuzz --shard (\d{1,4})/(\d{1,4})")  # The `command` of a shard's result.
+MISSING_SHOWN = 12
+
+
+def fuzz_command(shard: str) -> str:
+    command = f"fuzz --shard {shard}"
+    found = SHARDED.fullmatch(command)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise HarnessError(f"the shard {shard!r} is not I/N, with I from 1 to N and N below 10,000")
+    return command if int(found[2]) > 1 else "fuzz"
 
 
 def worker_results(folder: Path) -> list[Result]:
@@ -24,6 +36,22 @@ def load_run(path: Path) -> Result:
     result = merged(parts)
     result.errors.append("the campaign had not finished: this is what its workers had saved")
     return result
+
+
+def merged_shards(parts: Sequence[Result]) -> Result:
+    """It cannot pass unless each shard is there once. A part that names no shard is just added."""
+    result = merged(parts)
+    matches = filter(None, (SHARDED.fullmatch(part.command) for part in parts))
+    given = Counter((int(found[1]), int(found[2])) for found in matches)
+    for total in sorted({total for _, total in given}):
+        times = {f"{index}/{total}": given[index, total] for index in range(1, total + 1)}
+        for trouble, shards in (
+            ("missing", [shard for shard in times if not times[shard]]),
+            ("given more than once", [shard for shard in times if times[shard] > 1]),
+        ):
+            if shards:
+                result.errors.append(f"shards {trouble}: {some(shards, MISSING_SHOWN)}")
+    return evolve(result, command="fuzz") if given else result
 
 
 def merged(parts: Sequence[Result]) -> Result:

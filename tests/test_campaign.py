@@ -7,7 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from rollcheck import api
+from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.corpus import Corpus
@@ -51,12 +54,31 @@ def test_shards_and_workers_merge(cli, tmp_path):
     corpora = "--corpus", "all", "--corpus-from", "corpus1", "--corpus-from", "corpus2"
     assert cli("merge", "out1", "out2", "--out", "out", *corpora).returncode == 1
     one, two, both = (load_result(tmp_path / name) for name in ("out1", "out2", "out"))
-    assert both.steps == one.steps + two.steps
+    assert (both.steps, both.errors) == (one.steps + two.steps, [])
+    assert api.merge([tmp_path / "out2"], tmp_path / "half").errors == ["shards missing: 1/2"]
     [violation] = both.violations
     assert (tmp_path / "out" / violation.scenario).exists()
     one, two, both = (Corpus(tmp_path / name).behaviours for name in ("corpus1", "corpus2", "all"))
     assert one != two
     assert both == one | two
+
+
+def test_a_night_passes_only_with_each_shard_once(tmp_path):
+    for name, shard in {"a": "1/2", "b": "2/2", "whole": "1/1"}.items():
+        api.fuzz(steps=20, shard=shard, out=tmp_path / name)
+
+    def errors(*names):
+        return api.merge([tmp_path / name for name in names], tmp_path / "night").errors
+
+    assert errors("a") == errors("a", "whole") == ["shards missing: 2/2"]
+    assert errors("a", "b", "b") == ["shards given more than once: 2/2"]
+    assert errors("b", "a") == errors("night", "whole") == []
+
+
+@pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "1/99999"])
+def test_a_shard_that_cannot_be_is_refused(shard):
+    with pytest.raises(HarnessError, match="is not I/N"):
+        api.fuzz(steps=1, shard=shard)
 
 
 def test_a_dead_worker_is_reported_and_replaced(cli, tmp_path):

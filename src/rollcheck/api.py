@@ -21,7 +21,7 @@ from rollcheck.reports.files import CONVERTER, RESULT_NAME
 from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
-from rollcheck.stateful_tests.merging import WORKERS_FOLDER, load_run, merged
+from rollcheck.stateful_tests.merging import WORKERS_FOLDER, fuzz_command, load_run, merged_shards
 from rollcheck.stateful_tests.run import Options, Run, require_core
 from rollcheck.stateful_tests.targets import load_target
 
@@ -77,12 +77,13 @@ def fuzz(
     """With no `workers`, the campaign runs in this process."""
     from rollcheck.stateful_tests.drivers.swarm import Fuzzer
 
+    command = fuzz_command(shard)
     settings, folder = _options(options), Path(corpus).resolve() if corpus else None
     if workers is None:
-        with _running("fuzz", target, progress, settings) as run:
+        with _running(command, target, progress, settings) as run:
             return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
     with closing(load_target(target)) as loaded:  # Wrong use is reported once, not by each worker.
-        Run("fuzz", target, loaded, evolve(settings, known=None))
+        Run(command, target, loaded, evolve(settings, known=None))
         budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         out = settings.out or Path(scratch)
@@ -101,7 +102,7 @@ def merge(folders: Iterable[Path | str], out: Path | str) -> Result:
         parts.append(load_run(folder))
         if (folder / "scenarios").is_dir() and folder.resolve() != Path(out).resolve():
             shutil.copytree(folder / "scenarios", Path(out) / "scenarios", dirs_exist_ok=True)
-    result = merged(parts)
+    result = merged_shards(parts)
     _publish(result, Path(out))
     return result
 

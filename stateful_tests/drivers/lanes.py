@@ -15,7 +15,7 @@ from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
 from rollcheck.stateful_tests.drivers.swarm import Fuzzer
-from rollcheck.stateful_tests.merging import WORKERS_FOLDER
+from rollcheck.stateful_tests.merging import WORKERS_FOLDER, fuzz_command
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
@@ -38,7 +38,8 @@ def work(worker: str) -> None:
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
     with closing(load_target(PLAN.target)) as target:
-        run = Run("fuzz", PLAN.target, target, evolve(options, seconds=seconds, steps=steps))
+        options = evolve(options, seconds=seconds, steps=steps)
+        run = Run(fuzz_command(PLAN.shard), PLAN.target, target, options)
         run.progress = require_parent
         with run.saving(PLAN.folder / WORKERS_FOLDER / worker, f"worker {worker}"):
             Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()

@@ -147,9 +147,6 @@ def fuzz(
     verbose: Verbose = False,
 ) -> None:
     """Run a long campaign that goes on past failures."""
-    index, _, total = shard.partition("/")
-    if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
-        raise typer.BadParameter(f"{shard!r} is not I/N with I from 1 to N", param_hint="--shard")
     conclude(drive(context), out, verbose)
 
 
