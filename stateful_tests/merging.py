@@ -10,7 +10,7 @@ from attrs import evolve
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
-from rollcheck.reports.words import some
+from rollcheck.reports.words import some, subject
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
 SHARDED = re.compile(r"fuzz --shard (\d{1,4})/(\d{1,4})")  # The `command` of a shard's result.
@@ -55,11 +55,14 @@ def merged_shards(parts: Sequence[Result]) -> Result:
 
 
 def merged(parts: Sequence[Result]) -> Result:
-    first = parts[0]
+    if not parts:
+        raise HarnessError("there is no result to merge")
+    ran = [part for part in parts if part.invariants] or parts  # The rest hold only an error.
+    first = ran[0]
     for part in parts:
-        if (part.target, part.target_version) != (first.target, first.target_version):
-            names = [f"{each.target} {each.target_version}".strip() for each in (first, part)]
-            raise HarnessError(f"cannot merge results of {names[0]} and of {names[1]}")
+        version = part.target_version if part in ran else first.target_version
+        if (part.target, version) != (first.target, first.target_version):
+            raise HarnessError(f"cannot merge results of {subject(first)} and of {subject(part)}")
     invariants: dict[str, list[InvariantCount]] = {}
     for part in parts:
         for name, count in part.invariants.items():
@@ -86,7 +89,7 @@ def merged(parts: Sequence[Result]) -> Result:
         fixed=_joined(part.fixed for part in parts),
         errors=_joined(part.errors for part in parts),
         skipped=_joined(part.skipped for part in parts),
-        unreached=[name for name in first.unreached if all(name in p.unreached for p in parts)],
+        unreached=[name for name in first.unreached if all(name in p.unreached for p in ran)],
         # Parts reach many of the same behaviours, so their counts cannot be added.
         progress=max(
             (part.progress for part in parts), key=lambda line: line[-1][1] if line else 0

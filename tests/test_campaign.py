@@ -97,6 +97,18 @@ def test_a_dead_worker_is_reported_and_replaced(cli, tmp_path):
     assert result.steps >= 300
 
 
+def test_a_worker_that_cannot_start_says_why_and_spoils_no_other(cli, tmp_path):
+    (tmp_path / "picky.py").write_text(
+        "import os\nassert os.environ.get('PYTEST_XDIST_WORKER') != 'gw0', 'no licence left'\n"
+    )
+    arguments = "-n", 2, "--steps", 40, "--plugin", "picky.py"
+    assert cli("fuzz", *arguments, env={"PYTEST_XDIST_WORKER": ""}).returncode == 2
+    result = load_result(tmp_path / "rollcheck-out")
+    [error] = result.errors
+    assert error.startswith("worker gw0 could not start") and "no licence left" in error
+    assert result.steps >= 20 and result.unreached
+
+
 def test_sigkill_loses_no_finding_and_leaves_no_worker(cli, tmp_path):
     (tmp_path / "pid.py").write_text("import os\nopen('pid', 'w').write(str(os.getpid()))\n")
     arguments = (

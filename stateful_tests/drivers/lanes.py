@@ -5,12 +5,14 @@ import os
 import time
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import pytest
 from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
-from rollcheck.reports.files import CONVERTER
+from rollcheck.model.results import Result
+from rollcheck.reports.files import CONVERTER, RESULT_NAME, save_result
 from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
@@ -20,6 +22,7 @@ from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
 PLAN = CONVERTER.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
+COMMAND = fuzz_command(PLAN.shard)
 TICKETS_TAKEN = count()
 
 
@@ -27,10 +30,18 @@ TICKETS_TAKEN = count()
 def test_lane(ticket: int) -> None:
     """xdist deals several tests to each worker. The first does all of that worker's work."""
     if next(TICKETS_TAKEN) == 0:
-        work(os.environ["PYTEST_XDIST_WORKER"])
+        worker = os.environ["PYTEST_XDIST_WORKER"]
+        folder = PLAN.folder / WORKERS_FOLDER / worker
+        try:
+            work(worker, folder)
+        except Exception as error:
+            if not (folder / RESULT_NAME).exists():
+                errors = [f"worker {worker} could not start: {error}"]
+                save_result(Result(COMMAND, PLAN.target, errors=errors), folder)
+            raise
 
 
-def work(worker: str) -> None:
+def work(worker: str, folder: Path) -> None:
     options = PLAN.options
     seconds = PLAN.deadline and PLAN.deadline - time.time()
     if seconds is not None and seconds <= 0:
@@ -38,10 +49,9 @@ def work(worker: str) -> None:
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
     with closing(load_target(PLAN.target)) as target:
-        options = evolve(options, seconds=seconds, steps=steps)
-        run = Run(fuzz_command(PLAN.shard), PLAN.target, target, options)
+        run = Run(COMMAND, PLAN.target, target, evolve(options, seconds=seconds, steps=steps))
         run.progress = require_parent
-        with run.saving(PLAN.folder / WORKERS_FOLDER / worker, f"worker {worker}"):
+        with run.saving(folder, f"worker {worker}"):
             Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
 
 
