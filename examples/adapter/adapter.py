@@ -1,61 +1,63 @@
-"""A conversation store and its adapter: one file of JSON lines for each thread.
-
-rollcheck check 'command:python examples/adapter/adapter.py'
-"""
+"""A crash-safe conversation store, one JSONL file a thread, behind rollcheck's protocol."""
 
 import json
+import os
 import sys
-import uuid
 from pathlib import Path
+from typing import Any
+
+HELLO = {"protocol": 1, "name": "jsonl", "logs": "*.jsonl", "capabilities": ["survives-power-loss"]}
 
 
-class Thread:
-    """Each line either adds items to the history or replaces it."""
-
-    def __init__(self, path):
-        self.path, self.items, self.size = path, [], 0
-        for line in path.read_bytes().split(b"\n")[:-1]:  # A torn line has no newline.
-            self.apply(line + b"\n")
-
-    def apply(self, line):
-        record = json.loads(line)
-        self.items = record["items"] if record["replace"] else self.items + record["items"]
-        self.size += len(line)
-
-    def append(self, items, replace=False):
-        line = json.dumps({"items": items, "replace": replace}).encode() + b"\n"
-        with self.path.open("ab") as file:
-            file.truncate(self.size)  # Drop what a crash or a failed write left.
-            file.write(line)
-        self.apply(line)
-
-
-def send(line):
-    print(json.dumps(line), flush=True)
-
-
-def handle(request, folder, threads):
-    op, name = request["op"], request.get("thread") or f"{uuid.uuid4()}.jsonl"
-    if op == "hello":
-        return {"protocol": 1, "name": "example", "logs": "*.jsonl"}
-    if op == "start":
-        (folder / name).touch()
-    if name not in threads:
-        threads[name] = Thread(folder / name)
-    thread = threads[name]
-    if op == "turn":
-        texts = {"user": request["user"], "assistant": request["answer"]}
-        thread.append([{"role": role, "text": text} for role, text in texts.items()])
-    elif op == "compact":
-        send({"ask": "summary", "items": thread.items})
-        thread.append([{"role": "summary", "text": json.loads(input())["text"]}], replace=True)
-    return {"start": {"thread": name}, "history": {"items": thread.items}}.get(op, {})
-
-
-folder, threads = None, {}
-for request in map(json.loads, sys.stdin):
-    folder = folder or Path(request["folder"])
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        send(handle(request, folder, threads))
-    except OSError as error:
-        send({"error": str(error)})
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def append(log: Path, record: dict[str, Any]) -> None:
+    """Write one record as one line. It counts only once its newline is there."""
+    with log.open("ab") as file:
+        file.truncate(log.read_bytes().rfind(b"\n") + 1)  # A torn line would swallow this one.
+        file.write(json.dumps(record).encode() + b"\n")
+    sync(log)
+
+
+def load(log: Path) -> list[dict[str, str]]:
+    sync(log)  # A writer may have died before its sync, and what is shown must last.
+    items: list[dict[str, str]] = []
+    for line in log.read_bytes().split(b"\n")[:-1]:
+        record = json.loads(line)
+        items = record["replace"] if "replace" in record else items + record["add"]
+    return items
+
+
+def handle(folder: Path, request: dict[str, Any]) -> dict[str, Any]:
+    if request["op"] == "start":
+        thread = f"t{len(list(folder.glob('*.jsonl'))) + 1}"
+        (folder / f"{thread}.jsonl").touch(exist_ok=False)
+        sync(folder)
+        return {"thread": thread}
+    log = folder / f"{request['thread']}.jsonl"
+    items = load(log)  # That is all there is to a resume.
+    if request["op"] == "turn":
+        user = {"role": "user", "text": request["user"]}
+        append(log, {"add": [user, {"role": "assistant", "text": request["answer"]}]})
+    elif request["op"] == "compact":
+        print(json.dumps({"ask": "summary", "items": items}), flush=True)
+        summary = json.loads(input())["text"]
+        append(log, {"replace": [{"role": "summary", "text": summary}]})
+    return {"items": items} if request["op"] == "history" else {}
+
+
+if __name__ == "__main__":
+    folder = Path(json.loads(input())["folder"])
+    print(json.dumps(HELLO), flush=True)
+    for line in sys.stdin:
+        try:
+            reply = handle(folder, json.loads(line))
+        except OSError as error:
+            reply = {"error": str(error)}
+        print(json.dumps(reply), flush=True)

@@ -24,7 +24,7 @@ def test_the_example_holds(strace):
 
 def test_the_example_needs_its_repair(broken, strace, tmp_path):
     careless = tmp_path / "careless.py"
-    careless.write_text(EXAMPLE.read_text().replace("file.truncate(self.size)", "pass"))
+    careless.write_text(EXAMPLE.read_text().replace("file.truncate(", "int("))
     for path, holds in ((EXAMPLE, True), (careless, False)):
         spec = "command:" + shlex.join([sys.executable, "-IS", str(path)])
         found = broken(spec, TORN, ["turn", SHORT_WRITE, "turn"])
