@@ -11,6 +11,7 @@ from rollcheck.impl import wire
 from rollcheck.impl.logs import Span
 from rollcheck.model import records
 from rollcheck.model.diagnoses import Audited, Sighting
+from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import BAD, BLANK, Record
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.audit import releases
@@ -41,6 +42,19 @@ KINDS = {
 }
 SHOWN = {"UserMessage": "prompt-shown", "ContextCompaction": "checkpoint-shown"}
 FLAWS = {"encoding": "not-utf8", "surrogate": "lone-surrogate"}
+
+
+def require_spare(path: Path, audited: Path) -> None:
+    """A case may replace an earlier case, and no other file."""
+    if path.resolve().is_relative_to(audited.resolve()):
+        raise HarnessError(f"--case {path} would write under {audited}: name a file elsewhere")
+    if path.is_file() and path.stat().st_size:
+        try:
+            scenario.load(path)
+        except HarnessError:
+            raise HarnessError(
+                f"--case {path} is no scenario to replace: name a new file"
+            ) from None
 
 
 def write_case(results: list[Audited], path: Path) -> str:

@@ -23,7 +23,7 @@ from rollcheck.stateful_tests.audit.lines import flaw_of, unknown_item
 from rollcheck.stateful_tests.audit.snapshots import Snapshots
 
 APPLICATION_ID = b"RlCk"  # Marks a database as ours, at byte 68 of its header.
-CODEX_DATABASE = re.compile(r"(thread_history|state|logs|goals|memories|queue)_\d+\.sqlite")
+CODEX_DATABASE = re.compile(r"(thread_history|state|logs|goals|memories|queue)_\d+\.sqlite(-\w+)?")
 TOO_DEEP = "a value nests more than 250 deep, which is past what can be written out again"
 LOCK_SECONDS = 600
 SETTINGS = "PRAGMA page_size = 16384; PRAGMA temp_store = MEMORY;"

@@ -68,7 +68,8 @@ def test_project_writes_only_to_a_database_of_its_own(tmp_path):
     rows(tmp_path / "foreign", "CREATE TABLE thread_turns (x)")
     (tmp_path / "link").symlink_to(path)
     before = contents(tmp_path)
-    for database in (path, "link", "foreign", "thread_history_1.sqlite", "sessions"):
+    codex = "thread_history_1.sqlite", "state_5.sqlite-wal"
+    for database in (path, "link", "foreign", *codex, "sessions"):
         with pytest.raises(HarnessError, match="not a database of rollcheck's own"):
             reading.project(path, tmp_path / database, "strict")
     assert contents(tmp_path) == before
@@ -210,6 +211,15 @@ def test_past_a_limit_one_thread_is_refused(tmp_path, monkeypatch, suffix, data,
     assert (report["exit_code"], [each["thread"] for each in report["threads"]]) == (2, [OTHER])
     with pytest.raises(HarnessError, match=f"byte {len(SOUND)}|zstd bomb"):
         reading.project(path, tmp_path / "db", "tolerant")
+
+
+def test_a_case_replaces_an_earlier_case_and_no_log(tmp_path, cli):
+    path = written(tmp_path, log("start", "output", "end"))
+    other = written(tmp_path, SOUND, OTHER)
+    refused = cli("audit", "--case", other, path)
+    assert (refused.returncode, other.read_bytes()) == (2, SOUND)
+    for _ in range(2):
+        assert "wrote output-without-call" in cli("audit", "--case", "case.json", path).stderr
 
 
 def test_a_character_that_is_still_being_written_is_no_finding(tmp_path, monkeypatch):

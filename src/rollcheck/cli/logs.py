@@ -97,8 +97,10 @@ def audit(
     judge = None if release is None else releases.parse(release)
     if release is not None and judge is None:
         raise HarnessError(f"--release takes a version such as 0.153.4, not {release!r}")
-    if case and case.resolve().is_relative_to(path.resolve()):
-        raise HarnessError(f"--case {case} would write under {path}: name a file elsewhere")
+    if case:
+        from rollcheck.stateful_tests.audit import cases
+
+        cases.require_spare(case, path)
     with progress_bar() as progress:
         results = run.audit(path, judge, frozenset(thread or ()), content, progress)
     public = report.relative(results, path.absolute() if path.is_dir() else path.absolute().parent)
@@ -110,7 +112,5 @@ def audit(
     for each in public:
         warn(each.error and f"not audited: {each.error}")
     if case:
-        from rollcheck.stateful_tests.audit.cases import write_case
-
-        warn(write_case(results, case))
+        warn(cases.write_case(results, case))
     raise typer.Exit(exit_code(results))
