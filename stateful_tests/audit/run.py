@@ -52,8 +52,8 @@ def audit(
             lasting = (s for s in result.sightings if s.code not in IN_PASSING or s[:3] in before)
             result.sightings[:] = list(lasting)
         results = [each for each in results if each.thread not in doubted] + again
-    if not path.is_dir() and results[0].sightings and results[0].thread is None:
-        raise HarnessError(f"{path} is no rollout: {results[0].sightings[0].detail}")
+    if results and all([s.code for s in each.sightings] == ["not-a-log"] for each in results):
+        raise HarnessError(f"{results[0].file} is no rollout: {results[0].sightings[0].detail}")
     return sorted(results, key=lambda each: each.file)
 
 

@@ -222,6 +222,12 @@ def test_a_case_replaces_an_earlier_case_and_no_log(tmp_path, cli):
         assert "wrote output-without-call" in cli("audit", "--case", "case.json", path).stderr
 
 
+def test_a_folder_with_no_rollout_is_not_called_sound(tmp_path):
+    (tmp_path / "history.jsonl").write_text('{"text": "hello"}\n')
+    with pytest.raises(HarnessError, match=r"history\.jsonl is no rollout"):
+        run.audit(tmp_path)
+
+
 def test_a_character_that_is_still_being_written_is_no_finding(tmp_path, monkeypatch):
     whole = log(*TURN, "start", "prompt", legacy=True).replace(b'text"', '界"'.encode())
     path = written(tmp_path, whole[: whole.rindex("界".encode()) + 1])
