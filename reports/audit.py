@@ -1,6 +1,7 @@
 """An audit's results as text and as JSON."""
 
 import os
+import re
 from pathlib import PurePath
 
 from rollcheck.model.diagnoses import Audited, exit_code, explained
@@ -11,11 +12,11 @@ NOTES_SHOWN = 20  # Without `verbose`. A large home has thousands.
 
 def relative(results: list[Audited], root: PurePath) -> list[Audited]:
     """Without the folders above `root`, which may name the user."""
-    above = [os.path.normpath(each).rstrip(os.sep) + os.sep for each in (root, *root.parents)]
+    folders = (os.path.normpath(each).rstrip(os.sep) for each in (root, *root.parents))
+    above = re.compile("|".join(rf"(?<![\w.-]){re.escape(each)}/" for each in folders if each))
 
     def cut(text: str) -> str:
-        for folder in above:
-            text = text.replace(folder, "") if folder != os.sep else text
+        text = above.sub("", text)
         return text.encode(errors="backslashreplace").decode()  # File names need not be UTF-8.
 
     return [

@@ -228,6 +228,12 @@ def test_a_folder_with_no_rollout_is_not_called_sound(tmp_path):
         run.audit(tmp_path)
 
 
+def test_a_subfolder_named_like_one_above_keeps_its_name(tmp_path, cli):
+    path = written(tmp_path / "backup" / tmp_path.parts[1], SOUND)
+    [thread] = json.loads(cli("audit", tmp_path, "--json").stdout)["threads"]
+    assert thread["file"] == str(path.relative_to(tmp_path))
+
+
 def test_a_character_that_is_still_being_written_is_no_finding(tmp_path, monkeypatch):
     whole = log(*TURN, "start", "prompt", legacy=True).replace(b'text"', '界"'.encode())
     path = written(tmp_path, whole[: whole.rindex("界".encode()) + 1])
