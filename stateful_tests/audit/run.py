@@ -5,6 +5,7 @@ import os
 import signal
 import sqlite3
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -109,8 +110,7 @@ def _size(path: str) -> int:
 
 
 def _each(jobs: list[Job], setting: Setting, size: int) -> Iterator[tuple[Audited, Audited | None]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(cores or 1, len(jobs))
+    workers = min(os.cpu_count() or 1, len(jobs))
     if workers < 2 or size < POOL_BYTES:
         yield from (_one(job, setting) for job in jobs)
         return
@@ -132,6 +132,17 @@ def _begin_worker(setting: Setting) -> None:
     _setting = setting
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A pool's worker would wait for ever for a parent that was killed."""
+    from multiprocessing import parent_process
+
+    parent = parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
 
 
 def _one_in_worker(job: Job) -> tuple[Audited, Audited | None]:

@@ -1,7 +1,11 @@
 """`reconstruct`, `project` and `audit` on files that need no Codex to make."""
 
 import json
+import os
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -258,6 +262,30 @@ def test_workers_find_what_one_process_does(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "POOL_BYTES", 0)
     assert run.audit(tmp_path, progress=lambda share, _: shares.append(share)) == alone
     assert (len(shares), shares[-1]) == (len(CASES), 1)
+
+
+def test_a_killed_audit_leaves_no_worker(tmp_path):
+    written(tmp_path / "logs", SOUND)
+    written(tmp_path / "logs", log(*TURN, thread=OTHER), OTHER)
+    code = """
+import os, pathlib
+from rollcheck.stateful_tests.audit import run
+run.POOL_BYTES, os.cpu_count = 0, lambda: 2
+run.audit(pathlib.Path("logs"), progress=lambda *_: os.kill(os.getpid(), 9))
+"""
+    process = subprocess.Popen(
+        [sys.executable, "-c", code],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    try:
+        process.communicate(timeout=20)  # Each worker holds the pipe open.
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+    assert process.returncode == -signal.SIGKILL
 
 
 def test_the_manual_lists_every_trouble(pytestconfig):
