@@ -1,8 +1,10 @@
 """One result from those of several workers or shards."""
 
 import re
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve
@@ -13,6 +15,7 @@ from rollcheck.reports.files import RESULT_NAME, load_result
 from rollcheck.reports.words import some, subject
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
+WORKER_RESULTS = f"{WORKERS_FOLDER}/gw[0-9]*/{RESULT_NAME}"  # As pytest-xdist names its workers.
 SHARDED = re.compile(r"fuzz --shard (\d{1,4})/(\d{1,4})")  # The `command` of a shard's result.
 MISSING_SHOWN = 12
 
@@ -26,7 +29,14 @@ def fuzz_command(shard: str) -> str:
 
 
 def worker_results(folder: Path) -> list[Result]:
-    return [load_result(path) for path in sorted(folder.glob(f"{WORKERS_FOLDER}/*/{RESULT_NAME}"))]
+    return [load_result(path) for path in sorted(folder.glob(WORKER_RESULTS))]
+
+
+def clear_workers(folder: Path) -> None:
+    for path in list(folder.glob(WORKER_RESULTS)):
+        shutil.rmtree(path.parent)
+    with suppress(OSError):
+        (folder / WORKERS_FOLDER).rmdir()
 
 
 def load_run(path: Path) -> Result:

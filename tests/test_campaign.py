@@ -140,6 +140,15 @@ def test_a_killed_campaign_does_not_pass_on_the_workers_that_finished(cli, tmp_p
         assert (done.returncode, "the campaign had not finished" in done.stdout) == (2, True)
 
 
+def test_a_run_clears_only_its_own_workers(tmp_path):
+    ours, theirs = (tmp_path / "workers" / name / "result.json" for name in ("gw0", "mailer"))
+    for path in (ours, theirs):
+        path.parent.mkdir(parents=True)
+        path.write_text("{}")
+    api.fuzz(steps=20, out=tmp_path)
+    assert (ours.exists(), theirs.exists()) == (False, True)
+
+
 def test_a_full_disk_ends_nothing_and_spoils_nothing(cli, tmp_path):
     api.fuzz(steps=100, corpus=tmp_path / "corpus")
     before = Corpus(tmp_path / "corpus").behaviours

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER, RESULT_NAME
+from rollcheck.reports.files import CONVERTER
 from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
-from rollcheck.stateful_tests.merging import WORKERS_FOLDER, fuzz_command, load_run, merged_shards
+from rollcheck.stateful_tests.merging import clear_workers, fuzz_command, load_run, merged_shards
 from rollcheck.stateful_tests.run import Options, Run, require_core
 from rollcheck.stateful_tests.targets import load_target
 
@@ -92,7 +92,7 @@ def fuzz(
         plan = campaign.Plan(target, shared, folder, shard, workers, deadline, os.getpid(), out)
         result = require_core(campaign.run_workers(plan, progress), settings)
         if _publish(result, settings.out):
-            _clear_workers(out)
+            clear_workers(out)
     return result
 
 
@@ -125,18 +125,11 @@ def _options(given: dict[str, Any]) -> Options:
         from rollcheck.reports.publish import withdraw
 
         withdraw(settings.out)
-        _clear_workers(settings.out)
+        clear_workers(settings.out)
     plugins.load(settings.plugins)
     if settings.known:
         known.load(settings.known)
     return settings
-
-
-def _clear_workers(out: Path) -> None:
-    for path in out.glob(f"{WORKERS_FOLDER}/*/{RESULT_NAME}"):
-        shutil.rmtree(path.parent)
-    with suppress(OSError):
-        (out / WORKERS_FOLDER).rmdir()
 
 
 def _publish(result: Result, out: Path | None) -> bool:
