@@ -1,6 +1,7 @@
 """Known-failure files: accepted violations, each backed by a scenario that still shows it."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,11 @@ class Entry(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        return f"{self.invariant} after {'; '.join(map(str, self.steps)) or 'no step'}"
+        return entry_name(self.invariant, map(str, self.steps))
+
+
+def entry_name(invariant: str, story: Iterable[str]) -> str:
+    return f"{invariant} after {'; '.join(story) or 'no step'}"
 
 
 def load(path: Path) -> list[Entry]:

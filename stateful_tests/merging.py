@@ -13,6 +13,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
 from rollcheck.reports.words import some, subject
+from rollcheck.stateful_tests.known import entry_name
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
 WORKER_RESULTS = f"{WORKERS_FOLDER}/gw[0-9]*/{RESULT_NAME}"  # As pytest-xdist names its workers.
@@ -77,6 +78,8 @@ def merged(parts: Sequence[Result]) -> Result:
     for part in parts:
         for name, count in part.invariants.items():
             invariants.setdefault(name, []).append(count)
+    # A race that one part missed is not fixed if another met it.
+    failing = {entry_name(each.invariant, each.story) for part in parts for each in part.known}
     return evolve(
         first,
         seconds=max(part.seconds for part in parts),
@@ -96,7 +99,7 @@ def merged(parts: Sequence[Result]) -> Result:
         points=_added(part.points for part in parts),
         violations=_grouped(each for part in parts for each in part.violations),
         known=_grouped(each for part in parts for each in part.known),
-        fixed=_joined(part.fixed for part in parts),
+        fixed=[name for name in _joined(part.fixed for part in parts) if name not in failing],
         errors=_joined(part.errors for part in parts),
         skipped=_joined(part.skipped for part in parts),
         unreached=[name for name in first.unreached if all(name in p.unreached for p in ran)],

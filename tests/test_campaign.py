@@ -55,7 +55,9 @@ def test_shards_and_workers_merge(cli, tmp_path):
     assert cli("merge", "out1", "out2", "--out", "out", *corpora).returncode == 1
     one, two, both = (load_result(tmp_path / name) for name in ("out1", "out2", "out"))
     assert (both.steps, both.errors) == (one.steps + two.steps, [])
-    assert api.merge([tmp_path / "out2"], tmp_path / "half").errors == ["shards missing: 1/2"]
+    half = api.merge([tmp_path / "out2/result.json"], tmp_path / "half")
+    assert half.errors == ["shards missing: 1/2"]
+    assert (tmp_path / "half" / half.violations[0].scenario).exists()
     [violation] = both.violations
     assert (tmp_path / "out" / violation.scenario).exists()
     one, two, both = (Corpus(tmp_path / name).behaviours for name in ("corpus1", "corpus2", "all"))

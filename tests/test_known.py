@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from attrs import evolve
 
 from rollcheck import api
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import known
+from rollcheck.stateful_tests.merging import merged
 
 # Two bugs that both lose history on resume, and a store that has both.
 BOTH = """
@@ -51,6 +53,15 @@ def test_notes_outlive_an_update(tmp_path):
     path.write_text(path.read_text().replace('"note": ""', '"note": "reported"'))
     known.update(path, result)
     assert [entry.note for entry in known.load(path)] == ["reported"]
+
+
+def test_an_entry_is_not_fixed_while_any_worker_sees_it_fail(tmp_path):
+    path = tmp_path / "known.json"
+    known.update(path, api.fuzz(TARGET, faults=["second-writer"], stop_at_first=True))
+    met = api.fuzz(TARGET, faults=[], steps=20, known=path)
+    missed = evolve(api.fuzz(faults=[], steps=20, known=path), target=TARGET)
+    assert merged([missed, missed]).verdict == "violated"
+    assert merged([missed, met]).verdict == "held"
 
 
 def test_a_typo_is_named_with_its_place(tmp_path):

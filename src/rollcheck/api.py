@@ -98,8 +98,9 @@ def fuzz(
 
 def merge(folders: Iterable[Path | str], out: Path | str) -> Result:
     parts = []
-    for folder in map(Path, folders):
-        parts.append(load_run(folder))
+    for path in map(Path, folders):
+        parts.append(load_run(path))
+        folder = path if path.is_dir() else path.parent
         if (folder / "scenarios").is_dir() and folder.resolve() != Path(out).resolve():
             shutil.copytree(folder / "scenarios", Path(out) / "scenarios", dirs_exist_ok=True)
     result = merged_shards(parts)
