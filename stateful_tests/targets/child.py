@@ -19,6 +19,7 @@ from rollcheck.model.errors import HarnessError
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
 LINE_MAX = 64 << 20
+TIMEOUT_MAX = 86_400
 
 
 class Gone(Exception):
@@ -32,10 +33,10 @@ class Hung(Gone):
 def timeout() -> float:
     """Seconds that a target may take over one call."""
     text = os.environ.get("ROLLCHECK_TIMEOUT", "30")
-    try:
-        return float(text)
-    except ValueError:
-        raise HarnessError(f"ROLLCHECK_TIMEOUT must be a number of seconds, not {text!r}") from None
+    with suppress(ValueError):
+        if 0 < float(text) <= TIMEOUT_MAX:  # With no time at all, every target would seem to hang.
+            return float(text)
+    raise HarnessError(f"ROLLCHECK_TIMEOUT takes seconds, above 0 and up to a day, not {text!r}")
 
 
 class Process(Protocol):
@@ -78,6 +79,7 @@ class Child:
     """
 
     def __init__(self, launch: Launch, stderr: Path, program: bytes = b"") -> None:
+        self.deadline = time.monotonic() + timeout()  # First, as it may refuse the setting.
         self.channel, theirs = socket.socketpair()
         self.listener: socket.socket | None = None
         seccomp = f"{gate.SECCOMP}:{program.hex()}" if program and gate.NAMES else ""
@@ -96,7 +98,6 @@ class Child:
         self.gate = descriptors[1] if descriptors[1:] else None
         os.set_blocking(self.input.fileno(), False)
         self.buffer = bytearray()
-        self.deadline = time.monotonic() + timeout()
 
     def release(self) -> None:
         with self.channel:

@@ -1,6 +1,8 @@
 """An adapter's mistake is reported as one, and no untrue claim passes."""
 
 import json
+import os
+import select
 import shlex
 import sys
 
@@ -59,6 +61,26 @@ def test_a_reply_that_is_not_flushed(monkeypatch):
     monkeypatch.setenv("ROLLCHECK_TIMEOUT", "1.5")
     with pytest.raises(HarnessError, match="not flushed"):
         load_target(running(f"import sys; print({HELLO!r}); sys.stdin.read()"))
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "inf", "nan", "soon"])
+def test_a_wrong_time_limit_is_not_the_adapters_mistake(monkeypatch, seconds):
+    monkeypatch.setenv("ROLLCHECK_TIMEOUT", seconds)
+    with pytest.raises(HarnessError, match=r"^ROLLCHECK_TIMEOUT"):
+        load_target(replying(HELLO))
+
+
+def test_what_an_import_started_ends_with_the_target(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("held")
+    (tmp_path / "eager.py").write_text(
+        "import subprocess\nsubprocess.Popen(['sleep', '20'], "
+        "stdin=subprocess.DEVNULL, stdout=open('held', 'w'))"
+    )
+    with open(os.open("held", os.O_RDONLY | os.O_NONBLOCK), "rb") as held:
+        with pytest.raises(HarnessError, match="has no attribute"):
+            load_target("python:eager:absent")
+        assert select.select([held], [], [], 10)[0]  # Its last writer has gone.
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from rollcheck.model.calls import Profile
 from rollcheck.stateful_tests.targets.base import Target
-from rollcheck.stateful_tests.targets.child import Gone
+from rollcheck.stateful_tests.targets.child import Gone, Hung
 from rollcheck.stateful_tests.targets.host import storage_features
 from rollcheck.stateful_tests.targets.protocol.audition import audition
 from rollcheck.stateful_tests.targets.protocol.capabilities import profile_of
@@ -43,6 +43,6 @@ def _introduced(site: AdapterSite) -> Profile:
     except Mistake as mistake:
         raise site.blame(*mistake.args) from None
     except Gone as gone:
-        silent = "no answer" in str(gone)
+        silent = isinstance(gone, Hung)
         cause = "the reply is not flushed, or has no newline" if silent else "see its stderr"
         raise site.blame(f"the adapter did not start: {gone}", cause) from None

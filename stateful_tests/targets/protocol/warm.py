@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -70,7 +71,8 @@ class Warm:
         return Fork(self, pid, *streams)
 
     def close(self) -> None:
-        self.parent.kill()
+        with suppress(ProcessLookupError, PermissionError):  # With whatever its import started.
+            os.killpg(self.parent.pid, signal.SIGKILL)
         self.parent.wait()
         for stream in (self.answers, self.orders, self.errors):
             stream.close()
