@@ -7,7 +7,7 @@ from rollcheck.reports import words
 from rollcheck.reports.comparison import Comparison
 from rollcheck.reports.contrast import Split, contrast
 from rollcheck.reports.files import PAGE_NAME
-from rollcheck.reports.words import safe as safe
+from rollcheck.reports.words import safe
 
 CONTEXT_MAX = 60  # Characters on each side of a difference.
 VALUE_MAX = 320

@@ -27,7 +27,7 @@ def load(names: Iterable[str] = ()) -> None:
                 _load_file(Path(name).resolve())
             else:
                 importlib.import_module(name)
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # Its exit code must not pass for a verdict.
             raise HarnessError(f"cannot load the plugin {name}: {error!r}") from error
 
 

@@ -37,7 +37,7 @@ def main() -> None:
     try:
         app()
     except (HarnessError, OSError) as error:
-        from rollcheck.reports.terminal import safe
+        from rollcheck.reports.words import safe
 
         print(f"rollcheck: {safe(str(error))}", file=sys.stderr)
         for note in getattr(error, "__notes__", ()):

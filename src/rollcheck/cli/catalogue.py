@@ -1,8 +1,9 @@
 """The commands about the harness itself: what it has, and which planted bugs it finds."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -52,17 +53,13 @@ def mutants(
 
     load(plugins or [])
     chosen = [mutant_named(name).name for name in names or MUTANTS]
+    hunt = partial(api.fuzz) if swarm else partial(api.check, generated_only=True)
+    options: dict[str, Any] = {"stop_at_first": True, "plugins": plugins or []}
     survivors = 0
     print(f"{'mutant':<34}{'seed':>6}  {'killed by':<30}{'steps':>7}{'CPU s':>8}{'shrunk to':>11}")
     for name in chosen:
         for each in range(seed, seed + seeds):
-            target, folder = f"mutant:{name}", out and out / name
-            if swarm:
-                result = api.fuzz(target, seed=each, stop_at_first=True, out=folder)
-            else:
-                result = api.check(
-                    target, generated_only=True, seed=each, stop_at_first=True, out=folder
-                )
+            result = hunt(f"mutant:{name}", seed=each, out=out and out / name, **options)
             kill = result.violations[0] if result.violations else None
             survivors += kill is None
             by, length = (kill.invariant, len(kill.steps)) if kill else ("SURVIVED", "")

@@ -18,7 +18,7 @@ Only = Annotated[
 
 
 def say(line: str) -> None:
-    from rollcheck.reports.terminal import safe
+    from rollcheck.reports.words import safe
 
     print(safe(line), flush=True)
 
