@@ -207,6 +207,7 @@ def test_output_holds_content_only_on_request(tmp_path, cli):
 )
 def test_past_a_limit_one_thread_is_refused(tmp_path, monkeypatch, suffix, data, cause):
     monkeypatch.setattr(disk, "LINE_MAX", 4 * disk.BLOCK)
+    monkeypatch.setattr(run, "POOL_BYTES", 1 << 40)  # Only a forked worker would see that limit.
     path = written(tmp_path, data)
     path = path.rename(f"{path}{suffix}")
     written(tmp_path, log(*TURN, thread=OTHER) + b" " * 3 * disk.BLOCK + b"\n", OTHER)
