@@ -4,12 +4,16 @@ import json
 import os
 import select
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
+from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.targets.protocol.site import AdapterSite
 
 
 def running(code):
@@ -141,3 +145,14 @@ def test_a_broken_promise_is_a_violation(declared, step, invariant, broken, monk
 )
 def test_a_toy_that_stores_nothing_fails(toy, invariant, broken):
     assert broken(f"python:toys:{toy}", ["turn"]) == [invariant]
+
+
+def test_tables_with_other_columns_are_not_taken_for_an_empty_projection():
+    with closing(AdapterSite(None, Profile("toy"))) as site:
+        site.greeting["projection"] = "index.db"
+        assert site.rows("log").position is None
+        with closing(sqlite3.connect(site.folder / "index.db")) as db:
+            for table in ("thread_history_projection_state", "thread_turns", "thread_items"):
+                db.execute(f"CREATE TABLE {table} (other)")
+        with pytest.raises(HarnessError, match=r"index\.db has no such column"):
+            site.rows("log")

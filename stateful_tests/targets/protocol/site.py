@@ -184,8 +184,10 @@ class AdapterSite(TracedSite):
         try:
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
                 return rollouts.stored_rows(db, name)
-        except sqlite3.OperationalError:  # It is not created yet.
-            return Rows(None, {}, {})
+        except sqlite3.OperationalError as error:
+            if "no such column" in str(error):
+                raise HarnessError(f"`rows` is declared, but {path.name} has {error}") from None
+            return Rows(None, {}, {})  # It is not created yet.
 
     def projection_files(self) -> list[Path]:
         return self.matching(self.greeting["projection"].rstrip("*") + "*")
