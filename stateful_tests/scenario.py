@@ -12,6 +12,7 @@ import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in ste
 from rollcheck.impl import wire
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
+from rollcheck.reports.words import suggestion
 from rollcheck.stateful_tests.step import STEPS, Argument, Step
 
 VERSION = 1
@@ -126,9 +127,7 @@ def require_known(names: Iterable[str], allowed: Iterable[str], place: str, what
     choices = list(allowed)
     for name in names:
         if name not in choices:
-            close = difflib.get_close_matches(name, choices, 1)
-            hint = f"did you mean {close[0]!r}?" if close else f"expected {', '.join(choices)}"
-            raise HarnessError(f"{place}: unknown {what} {name!r}; {hint}")
+            raise HarnessError(f"{place}: unknown {what} {name!r}; {suggestion(name, choices)}")
 
 
 def load_folders(folders: Iterable[Path]) -> list[tuple[Path, list[Step]]]:

@@ -1,11 +1,11 @@
 """JSON Schema from the message types, and what keeps a value from fitting one."""
 
-import difflib
 import json
 from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin, get_type_hints
 
 from rollcheck.model.records import Json
+from rollcheck.reports.words import suggestion
 from rollcheck.stateful_tests.targets.protocol import messages
 
 NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -65,14 +65,14 @@ def misfit(value: Any, schema: Json, place: str = "") -> str | None:
         hint = "; leave out a field that has no value" if value is None and place else ""
         return f"{subject} must be of type {schema['type']}, not {json.dumps(value)[:40]}{hint}"
     if "enum" in schema and value not in schema["enum"]:
-        return f"{subject} cannot be {value!r}: {_choices(value, schema['enum'])}"
+        return f"{subject} cannot be {value!r}: {suggestion(value, schema['enum'])}"
     if schema["type"] == "array":
         parts = [(each, schema["items"], f"{place}[{index}]") for index, each in enumerate(value)]
     elif "properties" in schema:
         fields = schema["properties"]
         for name in value:
             if name not in fields:
-                return f"{subject} has the unknown field {name!r}: {_choices(name, list(fields))}"
+                return f"{subject} has the unknown field {name!r}: {suggestion(name, list(fields))}"
         for name in schema["required"]:
             if name not in value:
                 return f"{subject} lacks the field {name!r}"
@@ -80,8 +80,3 @@ def misfit(value: Any, schema: Json, place: str = "") -> str | None:
     else:
         return None
     return next(filter(None, (misfit(*part) for part in parts)), None)
-
-
-def _choices(given: str, allowed: list[str]) -> str:
-    close = difflib.get_close_matches(given, allowed, 1)
-    return f"did you mean {close[0]!r}?" if close else f"expected {', '.join(allowed)}"
