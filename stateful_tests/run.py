@@ -176,9 +176,18 @@ class Run:
 
 
 def require_core(result: Result, options: Options) -> Result:
-    """A run that never checked the core promise has shown nothing, and must not pass."""
+    """A run must not pass without the core promise, or without a fault that it was told to use."""
+    if result.violations or result.errors:
+        return result
     core = options.invariants or [CORE]
     counts = [result.invariants[name].checks for name in core if name in result.invariants]
-    if not (result.violations or result.errors or any(counts)):
+    if not any(counts):
         result.errors.append(f"the run never checked {' or '.join(core)}")
+    # A fault whose own step breaks an invariant never gets as far as being counted.
+    failing = {name for each in result.known for name in each.faults}
+    for name in dict.fromkeys(options.faults or ()):
+        if name in result.faults_unsupported:
+            result.errors.append(f"the fault {name} was asked for, but is not supported here")
+        elif not result.faults.get(name) and name not in failing:
+            result.errors.append(f"the fault {name} was asked for, but never took effect")
     return result

@@ -118,3 +118,18 @@ def test_an_interrupted_run_leaves_no_temporary_folder(tmp_path, command):
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 130
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["check", "fuzz"])
+def test_a_named_fault_that_never_took_effect_does_not_pass(cli, tmp_path, command):
+    (tmp_path / "dud.py").write_text(
+        "from rollcheck.extend import Step, step\n"
+        "@step('dud', fault=True)\n"
+        "class Dud(Step):\n"
+        "    def run(self, runner):\n"
+        "        return False\n"
+    )
+    done = cli(command, "--steps", 60, "--plugin", "dud.py", "--faults", "dud,torn-line")
+    assert done.returncode == 2
+    assert "dud was asked for, but never took effect" in done.stdout
+    assert "torn-line was asked for, but is not supported" in done.stdout

@@ -44,9 +44,11 @@ def test_a_turn_that_overtakes_a_compaction_must_be_kept(broken):
 
 def test_without_tracing_kills_still_work_and_the_rest_is_named(cli):
     off = {"ROLLCHECK_TRACING": "off"}
-    done = cli("check", "served", "--steps", 10, "--faults", "kill,power-loss", env=off)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = cli("check", "served", "--steps", 40, "--faults", "kill,power-loss", env=off)
+    assert done.returncode == 2, done.stdout + done.stderr
     assert "not supported: power-loss" in done.stdout
+    errors = [line for line in done.stdout.splitlines() if line.startswith("ERROR")]
+    assert errors == ["ERROR    the fault power-loss was asked for, but is not supported here"]
 
 
 def test_the_served_reference_holds_where_its_mutants_die(broken, strace):
