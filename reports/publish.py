@@ -24,8 +24,14 @@ def publish(result: Result, folder: Path) -> None:
 
 
 def withdraw(folder: Path) -> None:
+    """Keep a run's files under names that nothing takes for a verdict, not even `*.xml`."""
+    has_result = (folder / RESULT_NAME).exists()
     for name in (RESULT_NAME, PAGE_NAME, JUNIT_NAME, SUMMARY_NAME):
-        (folder / name).unlink(missing_ok=True)
+        kept = folder / f"{name}.previous"
+        if (folder / name).exists():
+            (folder / name).replace(kept)
+        elif has_result:  # It is of a still earlier run.
+            kept.unlink(missing_ok=True)
 
 
 def write_reports(

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
-from rollcheck.reports.files import RESULT_NAME, load_result
+from rollcheck.reports.files import RESULT_NAME, load_result, save_result
 from rollcheck.reports.words import some, subject
 from rollcheck.stateful_tests.known import entry_name
 
@@ -38,6 +38,17 @@ def clear_workers(folder: Path) -> None:
         shutil.rmtree(path.parent)
     with suppress(OSError):
         (folder / WORKERS_FOLDER).rmdir()
+
+
+def set_aside(folder: Path) -> None:
+    """An earlier run's verdict must neither pass for the next one's, nor be lost to a typo."""
+    from rollcheck.reports.publish import withdraw
+
+    if not (folder / RESULT_NAME).exists():
+        with suppress(HarnessError):  # What the workers of a killed campaign had saved, if any.
+            save_result(load_run(folder), folder)
+    withdraw(folder)
+    clear_workers(folder)
 
 
 def load_run(path: Path) -> Result:

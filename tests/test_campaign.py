@@ -165,3 +165,10 @@ def test_a_full_disk_ends_nothing_and_spoils_nothing(cli, tmp_path):
     assert "cannot add to the corpus" in done.stdout
     after = Corpus(tmp_path / "corpus")
     assert (after.behaviours, after.unreadable) == (before, [])
+
+
+def test_wrong_use_keeps_what_a_killed_campaign_had_saved(tmp_path):
+    saved = api.fuzz(steps=20, out=tmp_path / "workers/gw0")
+    with pytest.raises(HarnessError):
+        api.fuzz("nonsense", out=tmp_path)
+    assert load_result(tmp_path / "result.json.previous").steps == saved.steps

@@ -96,10 +96,17 @@ def test_wrong_use_gets_one_line(cli, arguments, cause):
     assert cause in done.stderr
 
 
-def test_a_run_that_cannot_start_leaves_no_earlier_pass(cli, tmp_path):
+def test_a_run_that_cannot_start_leaves_no_earlier_pass_and_loses_none(cli, tmp_path):
+    def files():
+        return {path.name: path.read_bytes() for path in (tmp_path / "rollcheck-out").iterdir()}
+
     assert cli("check", "--steps", 20).returncode == 0
-    assert cli("check", "codex:/absent").returncode == 2
-    assert list((tmp_path / "rollcheck-out").iterdir()) == []
+    kept = {f"{name}.previous": data for name, data in files().items()}
+    for wrong in (["codex:/absent"], ["--faults", "torn_line"], ["--known", "absent.json"]):
+        assert cli("check", *wrong).returncode == 2
+        assert files() == kept
+    assert cli("report").returncode == 2
+    assert cli("report", "rollcheck-out/result.json.previous").returncode == 0
 
 
 @pytest.mark.parametrize("command", [["check"], ["fuzz", "-n", "1"]])

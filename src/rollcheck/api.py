@@ -21,7 +21,13 @@ from rollcheck.reports.files import CONVERTER
 from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
-from rollcheck.stateful_tests.merging import clear_workers, fuzz_command, load_run, merged_shards
+from rollcheck.stateful_tests.merging import (
+    clear_workers,
+    fuzz_command,
+    load_run,
+    merged_shards,
+    set_aside,
+)
 from rollcheck.stateful_tests.run import Options, Run, require_core
 from rollcheck.stateful_tests.targets import load_target
 
@@ -121,12 +127,9 @@ def merge_corpora(folders: Iterable[Path | str], into: Path | str) -> int:
 
 
 def _options(given: dict[str, Any]) -> Options:
+    if given.get("out"):
+        set_aside(Path(given["out"]))
     settings = CONVERTER.structure(CONVERTER.unstructure(Options(**given)), Options)
-    if settings.out:  # An earlier run's verdict must not pass for this one's.
-        from rollcheck.reports.publish import withdraw
-
-        withdraw(settings.out)
-        clear_workers(settings.out)
     plugins.load(settings.plugins)
     if settings.known:
         known.load(settings.known)
