@@ -4,7 +4,6 @@ Much of a result came from the target. `safe` spells out whatever could act on a
 a line or be illegal in XML; each rendering then quotes the rest in its own format.
 """
 
-import difflib
 import json
 import re
 import shlex
@@ -102,9 +101,3 @@ def gaps(result: Result) -> dict[str, list[str]]:
 def some(names: list[str], limit: int) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
-
-
-def suggestion(given: str, allowed: list[str]) -> str:
-    """What to say after a name that is not allowed."""
-    close = difflib.get_close_matches(given, allowed, 1)
-    return f"did you mean {close[0]!r}?" if close else f"expected {', '.join(allowed)}"

@@ -10,9 +10,8 @@ from typing import Any
 
 import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in steps)
 from rollcheck.impl import wire
-from rollcheck.model.errors import HarnessError
+from rollcheck.model.errors import HarnessError, suggestion
 from rollcheck.model.records import Json
-from rollcheck.reports.words import suggestion
 from rollcheck.stateful_tests.step import STEPS, Argument, Step
 
 VERSION = 1

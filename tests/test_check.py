@@ -81,7 +81,8 @@ def test_a_run_that_checked_nothing_does_not_pass():
     ("arguments", "cause"),
     [
         (["check", "nonsense"], "unknown target"),
-        (["check", "mutant:never-synked"], "never-synced"),
+        (["check", "mutant:never-synked"], "did you mean 'never-synced'?"),
+        (["check", "mutant:x"], "rollcheck list mutants"),
         (["check", "--faults", "crsh"], "unknown fault"),
         (["check", "--invariants", "x"], "unknown invariant"),
         (["check", "--scenarios", "absent"], "no folder"),

@@ -105,7 +105,7 @@ def test_a_lost_contract_is_an_error(monkeypatch):
 
 
 def test_an_unknown_name_is_an_error():
-    with pytest.raises(HarnessError, match="did you mean terminal-once"):
+    with pytest.raises(HarnessError, match="did you mean 'terminal-once'"):
         prover.chosen(["terminal-onse"])
 
 

@@ -1,13 +1,12 @@
 """How a mutant is declared: a subclass of one piece of the reference, with a docstring."""
 
-import difflib
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from rollcheck.impl.projector import Projector
 from rollcheck.impl.reducer import Cursor
 from rollcheck.impl.store import Store
-from rollcheck.model.errors import HarnessError
+from rollcheck.model.errors import HarnessError, suggestion
 
 Piece = TypeVar("Piece", bound=type)
 
@@ -47,7 +46,6 @@ def store_with(piece: type) -> type[Store]:
 
 def mutant_named(name: str) -> Mutant:
     if name not in MUTANTS:
-        close = difflib.get_close_matches(name, MUTANTS, 1)
-        hint = f"did you mean {close[0]}?" if close else "`rollcheck list mutants` names them"
+        hint = suggestion(name, list(MUTANTS), "`rollcheck list mutants` names them")
         raise HarnessError(f"unknown mutant {name!r}: {hint}")
     return MUTANTS[name]

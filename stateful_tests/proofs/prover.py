@@ -4,7 +4,6 @@ CrossHair's own command exits 0 when it runs out of time, cannot meet a precondi
 contract. Here only its verdict "confirmed over all paths" counts.
 """
 
-import difflib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from crosshair.core_and_libs import AnalysisKind, MessageType, analyze_function,
 from crosshair.options import AnalysisOptionSet
 
 import rollcheck.model.contracts  # noqa: F401
-from rollcheck.model.errors import HarnessError
+from rollcheck.model.errors import HarnessError, suggestion
 from rollcheck.model.proofs import CONTRACTS, Contract, Twin
 from rollcheck.stateful_tests.proofs import projecting, resuming, session  # noqa: F401
 
@@ -55,9 +54,7 @@ def chosen(names: Sequence[str]) -> list[Contract]:
         raise HarnessError(f"found {len(known)} contracts, but there must be {CONTRACT_COUNT}")
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
-            raise HarnessError(f"unknown contract {name!r}: {hint}")
+            raise HarnessError(f"unknown contract {name!r}: {suggestion(name, list(known))}")
     return [known[name] for name in dict.fromkeys(names or known)]
 
 

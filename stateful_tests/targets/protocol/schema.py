@@ -4,8 +4,8 @@ import json
 from functools import cache
 from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin, get_type_hints
 
+from rollcheck.model.errors import suggestion
 from rollcheck.model.records import Json
-from rollcheck.reports.words import suggestion
 from rollcheck.stateful_tests.targets.protocol import messages
 
 NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
