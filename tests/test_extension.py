@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,15 @@ from rollcheck.reports.files import load_result
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ECHO = EXAMPLES / "plugin/rollcheck_echo.py"
+ADAPTER = "command:" + shlex.join([sys.executable, "-IS", str(EXAMPLES / "adapter/adapter.py")])
+CHOP = """
+from rollcheck.extend import Step, edit_log, step
+
+@step("chop", fault=True)
+class Chop(Step):
+    def run(self, runner):
+        return edit_log(runner, 0, lambda data: data[: data.find(b"#a1#")])
+"""
 
 
 @pytest.mark.parametrize("command", [["check"], ["fuzz", "-n", "1"]])
@@ -80,3 +90,11 @@ def test_pytest_gives_a_test_for_each_invariant_and_scenario(tmp_path):
 def test_pytest_shows_a_failed_harness_as_an_error(tmp_path):
     outcomes = run_suite(tmp_path, "'codex:/absent'", "-k", "terminal-once or three")
     assert set(outcomes.values()) == {"error"}
+
+
+@pytest.mark.parametrize("target", ["reference", ADAPTER], ids=["rollout", "line-logs"])
+def test_one_edit_reaches_either_kind_of_log(cli, tmp_path, target):
+    (tmp_path / "chop.py").write_text(CHOP)
+    (tmp_path / "case.json").write_text('{"steps": [{"step": "turn"}, {"step": "chop"}]}')
+    done = cli("replay", "case.json", target, "--plugin", "chop.py")
+    assert (done.returncode, "edit the log" in done.stdout) == (1, True)

@@ -22,7 +22,7 @@ class TornLine(Step):
     def run(self, runner: Runner) -> bool:
         runner.stop("kill")
         done = False
-        for path in cast("AdapterSite", runner.site).line_logs():
+        for path in runner.site.line_logs():
             data = path.read_bytes()
             if data.endswith(b"\n"):  # The last line again stands for the next one.
                 path.write_bytes(data + torn(data[data.rfind(b"\n", 0, -1) + 1 :], self.cut))

@@ -16,8 +16,9 @@ def edit_log(
     damaging: bool = False,
     untold: bool = False,
 ) -> bool:
-    """Rewrite a thread's own log, unless `edit` returns None.
+    """Rewrite a thread's own log, unless `edit` returns None. Returns whether it did.
 
+    Without `rollout` nothing says which file is whose, so each of the `line-logs` is edited.
     `damaging`: no crash can cause this, so a projection may stop where its policy says.
     `untold`: the edit changes the conversation, so only the log can say what is right.
     """
@@ -25,6 +26,8 @@ def edit_log(
     if thread is None or not thread.established:
         return False
     runner.stop("kill")
+    if "rollout" not in runner.features:
+        return "line-logs" in runner.features and _edit_line_logs(runner, edit, damaging, untold)
     lineage = runner.observer.lineage(thread)
     data = edit(lineage[-1].data) if lineage else None
     if data is None:
@@ -41,6 +44,23 @@ def edit_log(
         runner.observer.accept_log(other)
     thread.untold |= untold
     return True
+
+
+def _edit_line_logs(
+    runner: Runner, edit: Callable[[bytes], bytes | None], damaging: bool, untold: bool
+) -> bool:
+    done = False
+    for path in runner.site.line_logs():
+        if (data := edit(path.read_bytes())) is not None:
+            path.write_bytes(data)
+            done = True
+    if done:
+        runner.observer.note("edit the logs")
+        for thread in runner.threads:
+            thread.damaged |= damaging
+            thread.untold |= untold
+            runner.observer.forget_view(thread)
+    return done
 
 
 @step("torn-tail", needs="rollout", fault=True, area="reconstruction projection", weight=2)

@@ -7,6 +7,7 @@ target declares, and is never used without it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from rollcheck.faults.tracing.folder import Snapshot
@@ -126,6 +127,10 @@ class Site(ABC):
 
     def write_log(self, name: str, data: bytes) -> None:
         """rollout: replace a file while no process runs."""
+        raise NotImplementedError
+
+    def line_logs(self) -> list[Path]:
+        """line-logs: the files that grow by lines, of all threads."""
         raise NotImplementedError
 
     def rows(self, name: str) -> Rows:
