@@ -6,7 +6,7 @@ from functools import partial
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.stateful_tests.step import STEPS, Step
-from rollcheck.stateful_tests.targets.base import FEATURES
+from rollcheck.stateful_tests.targets.base import ALL_FEATURES
 
 Table = list[tuple[str, ...]]  # The first row names the columns.
 
@@ -49,7 +49,7 @@ TABLES: dict[str, Callable[[], Table]] = {
     "steps": partial(_steps, False),
     "faults": partial(_steps, True),
     "mutants": _mutants,
-    "features": lambda: [("Feature", "A target that declares it"), *sorted(FEATURES.items())],
+    "features": lambda: [("Feature", "A target that declares it"), *sorted(ALL_FEATURES.items())],
 }
 
 

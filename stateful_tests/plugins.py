@@ -10,6 +10,10 @@ from pathlib import Path
 
 import rollcheck.stateful_tests.steps  # noqa: F401  (the built-in ones come first)
 from rollcheck.model.errors import HarnessError
+from rollcheck.model.invariants import INVARIANTS
+from rollcheck.stateful_tests.scenario import require_known
+from rollcheck.stateful_tests.step import STEPS
+from rollcheck.stateful_tests.targets.base import ALL_FEATURES
 
 GROUP = "rollcheck"
 
@@ -29,6 +33,17 @@ def load(names: Iterable[str] = ()) -> None:
                 importlib.import_module(name)
         except (Exception, SystemExit) as error:  # Its exit code must not pass for a verdict.
             raise HarnessError(f"cannot load the plugin {name}: {error!r}") from error
+    _require_known_features()
+
+
+def _require_known_features() -> None:
+    """What needs a feature that no target can have would only ever be listed as not supported."""
+    for name, kind in STEPS.items():
+        choices = (a.feature(v) for a in kind.arguments.values() for v in (*a.common, *a.rare))
+        needs = [*sorted(kind.needs), *filter(None, choices)]
+        require_known(needs, ALL_FEATURES, f"the step {name}", "feature")
+    for name, invariant in INVARIANTS.items():
+        require_known(sorted(invariant.needs), ALL_FEATURES, f"the invariant {name}", "feature")
 
 
 @cache

@@ -1,4 +1,10 @@
+from typing import get_args
+
+import pytest
+
 from rollcheck.reports.files import load_result
+from rollcheck.stateful_tests import catalogue
+from rollcheck.stateful_tests.targets.protocol import capabilities, messages
 
 
 def test_a_plugin_that_exits_gives_no_verdict(cli, tmp_path):
@@ -12,3 +18,26 @@ def test_the_kill_of_a_mutant_names_the_plugins_that_replay_it(cli, tmp_path):
     name = "checkpoint-not-written"
     assert cli("mutants", name, "--plugin", "mine.py", "--out", "out").returncode == 0
     assert load_result(tmp_path / "out" / name).violations[0].plugins == ["mine.py"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "@step('mine', needs='logs')\nclass Mine(Step): pass",
+        "@step('mine')\nclass Mine(Step): size: int = choice(1, 2, needs='logs')",
+        "@invariant('mine', on=object, needs='logs')\ndef mine(seen): pass",
+    ],
+    ids=["step", "argument", "invariant"],
+)
+def test_an_unknown_feature_is_an_error(cli, tmp_path, source):
+    (tmp_path / "mine.py").write_text(f"from rollcheck.extend import *\n{source}\n")
+    done = cli("list", "--plugin", "mine.py")
+    assert done.returncode == 2
+    assert "mine: unknown feature 'logs'; did you mean 'line-logs'?" in done.stderr
+
+
+def test_the_catalogue_has_every_feature_that_an_adapter_can_have():
+    greeting = dict.fromkeys(["name", *capabilities.BY_FIELD], "any")
+    greeting["capabilities"] = get_args(messages.Capability)
+    features = capabilities.profile_of(greeting, frozenset()).features
+    assert features - {row[0] for row in catalogue.TABLES["features"]()} == set()

@@ -24,7 +24,9 @@ from rollcheck.model.calls import (
     View,
 )
 from rollcheck.model.records import Policy, Record
+from rollcheck.model.script import CONTENTS
 
+# Those that the reference has, apart from kinds of content.
 FEATURES = {
     "auto-compaction": "compacts by itself when reported usage passes a limit",
     "cancel": "a call can be cancelled at a named point",
@@ -66,6 +68,15 @@ FEATURES = {
     "tools": "runs tool calls",
     "undo": "has revert or rollback",
     "window": "sends a window number with each request",
+}
+ALL_FEATURES = FEATURES | {
+    "concurrent-compaction": "lets a second writer take a turn while a summary is awaited",
+    "line-logs": "keeps files that grow by lines, which an adapter declares as `logs`",
+    **{
+        f"content:{content}": f"stores messages of the kind `{content}`"
+        for content in CONTENTS
+        if content != "plain"
+    },
 }
 
 
