@@ -34,9 +34,8 @@ def junit(result: Result, folder: Path) -> bytes:
         )
 
     for each in result.violations:
-        stderr = [f"  stderr    {line}" for line in each.evidence.stderr.splitlines()]
-        lines = violation_lines(each, result.target, folder)
-        case("invariants", case_name(each), "failure", each.rule).text = render(lines + stderr)
+        lines = violation_lines(each, result.target, folder, all_stderr=True)
+        case("invariants", case_name(each), "failure", each.rule).text = render(lines)
     for each in result.known:
         case("invariants", case_name(each), "skipped", f"known failure: {words.story(each)}")
     violated, known = (

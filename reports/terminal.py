@@ -12,6 +12,7 @@ from rollcheck.reports.words import safe
 CONTEXT_MAX = 60  # Characters on each side of a difference.
 VALUE_MAX = 320
 NAMES_MAX = 12
+STDERR_LINES = 12
 
 
 def clipped(value: Split) -> str:
@@ -25,7 +26,10 @@ def clipped(value: Split) -> str:
     return text if len(text) <= VALUE_MAX else f"{text[:VALUE_MAX]} …"
 
 
-def violation_lines(violation: Violation, target: str, folder: Path | None) -> list[str]:
+def violation_lines(
+    violation: Violation, target: str, folder: Path | None, all_stderr: bool = False
+) -> list[str]:
+    """The end of the target's standard error is shown if it died."""
     lines = [f"VIOLATED {violation.invariant}", f"  {violation.rule}"]
     lines += [f"  {number:>2}. {step}" for number, step in enumerate(violation.story, 1)]
     if closing := [each.call for each in violation.evidence.timeline if each.step is None]:
@@ -34,6 +38,11 @@ def violation_lines(violation: Violation, target: str, folder: Path | None) -> l
     lines.append(f"  expected  {clipped(first)}")
     lines += [f"        or  {clipped(other)}" for other in others]
     lines.append(f"  observed  {clipped(observed)}")
+    stderr = violation.evidence.stderr.splitlines()
+    if not all_stderr:
+        died = "died: " in str(violation.observed)
+        stderr = [clipped(Split(line, "", "")) for line in stderr[-STDERR_LINES:] if died]
+    lines += [f"  stderr    {line}" for line in stderr]
     if violation.also:
         lines.append(f"  also      {', '.join(violation.also)}")
     if violation.replays:

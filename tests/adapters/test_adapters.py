@@ -81,3 +81,15 @@ def test_openai_agents_takes_a_session_of_the_users(broken, agents_python, tmp_p
     monkeypatch.chdir(tmp_path)
     spec = f"openai-agents:{agents_python}:in_memory:make"
     assert broken(spec, ["turn"]) == ["resume-equals-live"]
+
+
+def test_the_terminal_shows_why_an_adapter_died(cli, tmp_path):
+    source = EXAMPLE.read_text().replace("file.truncate(", "int(")
+    source = source.replace("import sys\n", "import sys\nsys.excepthook = last_words\n")
+    hook = "def last_words(*_): sys.stderr.write('noise\\n' * 50 + '\\x1b[2Jbad line\\n')\n"
+    (tmp_path / "careless.py").write_text(hook + source)
+    (tmp_path / "case.json").write_text('{"steps": [{"step": "turn"}, {"step": "torn-line"}]}')
+    target = "command:" + shlex.join([sys.executable, "-IS", "careless.py"])
+    for done in (cli("replay", "case.json", target, "--out", "out"), cli("report", "out")):
+        assert "  stderr    \\x1b[2Jbad line\n" in done.stdout
+        assert done.stdout.count("noise") == 11
