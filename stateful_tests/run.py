@@ -3,7 +3,7 @@
 import gc
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,13 @@ class Options:
     plugins: list[str] = Factory(list)
     stop_at_first: bool = False
     shrink: bool = True
+
+
+def require_lists(given: Mapping[str, object]) -> None:
+    """A string would be taken for a list of its letters."""
+    for name in ("faults", "invariants", "plugins", "scenarios"):
+        if isinstance(value := given.get(name), str | Path):
+            raise HarnessError(f"`{name}` takes a list: write {name}=[{str(value)!r}]")
 
 
 class Run:

@@ -6,7 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from rollcheck import api
+from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
+from rollcheck.testing import conformance
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ECHO = EXAMPLES / "plugin/rollcheck_echo.py"
@@ -98,3 +101,21 @@ def test_one_edit_reaches_either_kind_of_log(cli, tmp_path, target):
     (tmp_path / "case.json").write_text('{"steps": [{"step": "turn"}, {"step": "chop"}]}')
     done = cli("replay", "case.json", target, "--plugin", "chop.py")
     assert (done.returncode, "edit the log" in done.stdout) == (1, True)
+
+
+def test_pytest_is_brief_about_a_target_that_cannot_start(tmp_path):
+    target = "command:" + shlex.join([sys.executable, "-IS", "adaptr.py"])
+    suite = f"from rollcheck.testing import conformance\nTestStore = conformance({target!r})\n"
+    (tmp_path / "test_store.py").write_text(suite)
+    command = [sys.executable, "-m", "pytest", "-q"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "passed" in done.stdout) == (1, False)
+    assert "can't open file" in done.stdout
+    assert len(done.stdout.splitlines()) < 30
+
+
+@pytest.mark.parametrize("function", [conformance, api.check])
+@pytest.mark.parametrize("option", ["faults", "invariants", "plugins", "scenarios"])
+def test_a_string_is_not_taken_for_a_list_of_letters(function, option):
+    with pytest.raises(HarnessError, match=rf"write {option}=\['crash'\]"):
+        function(**{option: "crash"})

@@ -28,7 +28,7 @@ from rollcheck.stateful_tests.merging import (
     merged_shards,
     set_aside,
 )
-from rollcheck.stateful_tests.run import Options, Run, require_core
+from rollcheck.stateful_tests.run import Options, Run, require_core, require_lists
 from rollcheck.stateful_tests.targets import load_target
 
 Progress = Callable[[float, str], None] | None  # Takes the share that is done, and a status.
@@ -44,7 +44,9 @@ def check(
 ) -> Result:
     from rollcheck.stateful_tests.drivers import check as driver
 
-    with _running("check", target, progress, _options(options)) as run:
+    settings = _options(options)
+    require_lists({"scenarios": scenarios})
+    with _running("check", target, progress, settings) as run:
         return driver.check(run, [] if generated_only else [scenario.SAVED, *map(Path, scenarios)])
 
 
@@ -129,6 +131,7 @@ def merge_corpora(folders: Iterable[Path | str], into: Path | str) -> int:
 def _options(given: dict[str, Any]) -> Options:
     if given.get("out"):
         set_aside(Path(given["out"]))
+    require_lists(given)
     settings = CONVERTER.structure(CONVERTER.unstructure(Options(**given)), Options)
     plugins.load(settings.plugins)
     if settings.known:

@@ -12,7 +12,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -23,12 +23,14 @@ from rollcheck.model.results import Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.stateful_tests import plugins, scenario
+from rollcheck.stateful_tests.run import require_lists
 
 
 def conformance(
     target: str = "reference", *, scenarios: Iterable[Path | str] = (), **options: Any
 ) -> type:
     """A test class. `options` are those of `rollcheck.api.check`, except `out`."""
+    require_lists({**options, "scenarios": scenarios})
     plugins.load(options.get("plugins", ()))
     paths = [path for path, _ in scenario.load_folders([scenario.SAVED, *map(Path, scenarios)])]
     key = hashlib.sha256(repr((target, sorted(options.items()))).encode()).hexdigest()[:12]
@@ -38,10 +40,20 @@ def conformance(
         if lines:
             pytest.fail(render(lines), pytrace=False)
 
+    reported: set[tuple[str, str]] = set()
+
+    def give_up(group: str, error: HarnessError) -> NoReturn:
+        """One test of a group shows an error, and the rest that meet the same one skip."""
+        if (group, str(error)) in reported:
+            pytest.skip(f"not run: the harness or adapter failed, as an earlier {group} test shows")
+        reported.add((group, str(error)))
+        lines = [f"rollcheck: {error}", *getattr(error, "__notes__", ())]
+        raise pytest.fail.Exception(render(lines), pytrace=False) from None
+
     class Conformance:
         @pytest.fixture(scope="class")
         @classmethod
-        def generated(cls, tmp_path_factory: pytest.TempPathFactory) -> tuple[Result, Path]:
+        def run(cls, tmp_path_factory: pytest.TempPathFactory) -> Path | HarnessError:
             """One run serves every invariant's test, in all of pytest-xdist's workers."""
             base = tmp_path_factory.getbasetemp()
             folder = (
@@ -50,11 +62,20 @@ def conformance(
             with folder.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not (folder / RESULT_NAME).exists():
-                    api.check(target, generated_only=True, out=folder, **options)
-            result = load_result(folder)
+                    try:
+                        api.check(target, generated_only=True, out=folder, **options)
+                    except HarnessError as error:
+                        return error
+            return folder
+
+        @pytest.fixture
+        def generated(self, run: Path | HarnessError) -> tuple[Result, Path]:
+            if isinstance(run, HarnessError):
+                give_up("invariant", run)
+            result = load_result(run)
             if result.errors:
-                raise HarnessError("; ".join(result.errors))
-            return result, folder
+                give_up("invariant", HarnessError("; ".join(result.errors)))
+            return result, run
 
         @pytest.mark.parametrize("name", sorted(INVARIANTS))
         def test_invariant(self, name: str, generated: tuple[Result, Path]) -> None:
@@ -76,6 +97,8 @@ def conformance(
                 return api.replay(path, target, **options)
             except Unsupported as unsupported:
                 pytest.skip(str(unsupported))
+            except HarnessError as error:
+                give_up("scenario", error)
 
         @pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
         def test_scenario(self, path: Path, replayed: Result) -> None:
