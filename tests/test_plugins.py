@@ -41,3 +41,10 @@ def test_the_catalogue_has_every_feature_that_an_adapter_can_have():
     greeting["capabilities"] = get_args(messages.Capability)
     features = capabilities.profile_of(greeting, frozenset()).features
     assert features - {row[0] for row in catalogue.TABLES["features"]()} == set()
+
+
+def test_the_report_of_a_replay_names_its_plugins(cli, tmp_path):
+    (tmp_path / "mine.py").write_text("")
+    (tmp_path / "case.json").write_text('{"steps": [{"step": "turn"}, {"step": "compact"}]}')
+    cli("replay", "case.json", "mutant:checkpoint-not-written", "--plugin", "mine.py", "--out", "o")
+    assert "--plugin mine.py" in (tmp_path / "o/summary.md").read_text()

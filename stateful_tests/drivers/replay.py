@@ -42,5 +42,7 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     if not known:
         run.result.known.clear()
     if failure and not known:
-        run.result.violations.append(describe(failure, str(path.resolve())))
+        violation = describe(failure, str(path.resolve()))
+        violation.plugins = run.options.plugins
+        run.result.violations.append(violation)
     return run.finish()
