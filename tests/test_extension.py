@@ -1,3 +1,4 @@
+import json
 import shlex
 import subprocess
 import sys
@@ -119,3 +120,10 @@ def test_pytest_is_brief_about_a_target_that_cannot_start(tmp_path):
 def test_a_string_is_not_taken_for_a_list_of_letters(function, option):
     with pytest.raises(HarnessError, match=rf"write {option}=\['crash'\]"):
         function(**{option: "crash"})
+
+
+def test_a_scenario_that_misses_several_points_is_skipped_once(tmp_path):
+    steps = [{"step": "crash", "at": f"hook:{name}"} for name in "ab"]
+    (tmp_path / "case.json").write_text(json.dumps({"steps": steps}))
+    skipped = api.check(steps=1, scenarios=[tmp_path]).skipped
+    assert skipped == ["case.json: step 1 never reached hook:a; step 2 never reached hook:b"]

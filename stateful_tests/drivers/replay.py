@@ -15,13 +15,18 @@ from rollcheck.stateful_tests.step import Step
 
 
 def noting_misses(run: Run, prefix: str = "") -> Callable[[Runner, Step], None]:
-    """A written scenario that names a point which its call never passes has tested nothing."""
-    numbers = count(1)
+    """A written scenario that names a point which its call never passes has tested nothing.
+
+    It gets one entry among the skipped, however many of its steps miss.
+    """
+    numbers, skipped, entry = count(1), run.result.skipped, len(run.result.skipped)
+    misses: list[str] = []
 
     def watch(runner: Runner, step: Step) -> None:
-        place = f"{prefix}step {next(numbers)}"
+        number = next(numbers)
         if runner.missed is not None:
-            run.result.skipped.append(f"{place} never reached {runner.missed or 'a point'}")
+            misses.append(f"step {number} never reached {runner.missed or 'a point'}")
+            skipped[entry:] = [prefix + "; ".join(misses)]
 
     return watch
 

@@ -118,7 +118,7 @@ def replay(
         conclude(result, out, verbose)
     checked = sum(bool(count.checks) for count in result.invariants.values())
     name = f"{target} {result.target_version}".strip()
-    notes = [f"note: {note}, so that fault was not exercised" for note in result.skipped]
+    notes = [f"note: {note}, so no fault struck there" for note in result.skipped]
     print(render([*notes, f"HELD: {name} kept {checked} invariants over {result.steps} steps"]))
 
 
