@@ -85,3 +85,15 @@ def test_a_fault_that_never_struck_is_no_pass(cli, tmp_path):
     (tmp_path / "case.json").write_text(json.dumps({"steps": [step]}))
     done = cli("replay", "case.json")
     assert "step 1 never reached log.append:compacted" in done.stdout
+
+
+def test_several_files_replay_to_one_verdict(cli, tmp_path):
+    (tmp_path / "a.json").write_text('{"steps": [{"step": "turn"}, {"step": "compact"}]}')
+    (tmp_path / "b.json").write_text('{"steps": [{"step": "turn"}]}')
+    assert cli("replay", "a.json", "b.json").returncode == 0
+    done = cli("replay", "a.json", "b.json", "mutant:checkpoint-not-written", "--out", "out")
+    assert (done.returncode, "1 of 2 scenarios held" in done.stdout) == (1, True)
+    result = json.loads((tmp_path / "out/result.json").read_text())
+    assert (result["verdict"], result["scenarios"]) == ("violated", 2)
+    assert "absent.json: No such file" in cli("replay", "a.json", "absent.json").stderr
+    assert "unknown target" in cli("replay", "a.json", "comand:store c.json").stderr

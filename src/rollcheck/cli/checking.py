@@ -1,5 +1,6 @@
 """The commands that run scenarios against a target."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -99,27 +100,56 @@ def check(
 
 @app.command()
 def replay(
-    scenario: Path,
-    target: TargetName = "reference",
+    arguments: Annotated[
+        list[str], Argument(metavar="SCENARIO... [TARGET]", help=f"Files, then one of {FORMS}")
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a result and reports.")] = None,
     plugins: Plugins = None,
     verbose: Verbose = False,
 ) -> None:
-    """Run one scenario and explain the verdict."""
+    """Run scenarios and explain each verdict."""
     from rollcheck import api
-    from rollcheck.reports.terminal import render, violation_lines
+    from rollcheck.reports.terminal import render
+    from rollcheck.stateful_tests.merging import merged, set_aside
 
-    result = api.replay(scenario, target, out=out, plugins=plugins or [])
+    *paths, target = arguments
+    # A target's command line can end in .json too, but then it follows a colon.
+    if not paths or (target.endswith(".json") and (":" not in target or os.path.isfile(target))):
+        paths, target = arguments, "reference"
+    several = len(paths) > 1
+    results: list[Result] = []
+    if out and several:
+        set_aside(out)
+    for path in paths:
+        if several:
+            print(render([*([""] if results else []), f"{path}:"]), flush=True)
+        results.append(
+            api.replay(path, target, out=None if several else out, plugins=plugins or [])
+        )
+        print(render(replay_lines(results[-1], out, verbose)))
+    joint = merged(results)
+    if out and several:
+        from rollcheck.reports.publish import publish
+
+        publish(joint, out)
+    if several:
+        held = sum(result.verdict == "held" for result in results)
+        print(f"\n{joint.verdict.upper()}: {held} of {len(results)} scenarios held")
+    raise typer.Exit(joint.exit_code)
+
+
+def replay_lines(result: "Result", out: Path | None, verbose: bool) -> list[str]:
+    from rollcheck.reports.terminal import result_lines, violation_lines
+    from rollcheck.reports.words import subject
+
     for violation in result.violations:
         calls = [f"  {each.call:<24}{each.answer}" for each in violation.evidence.timeline]
-        print(render(["calls made:", *calls, *violation_lines(violation, target, None)]))
-        raise typer.Exit(1)
+        return ["calls made:", *calls, *violation_lines(violation, result.target, None)]
     if verbose or result.errors:
-        conclude(result, out, verbose)
+        return result_lines(result, out, verbose)
     checked = sum(bool(count.checks) for count in result.invariants.values())
-    name = f"{target} {result.target_version}".strip()
     notes = [f"note: {note}, so no fault struck there" for note in result.skipped]
-    print(render([*notes, f"HELD: {name} kept {checked} invariants over {result.steps} steps"]))
+    return [*notes, f"HELD: {subject(result)} kept {checked} invariants over {result.steps} steps"]
 
 
 @app.command()
