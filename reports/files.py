@@ -48,6 +48,8 @@ def load_result(path: Path) -> Result:
         result = CONVERTER.structure(document, Result)
     except BaseValidationError as error:
         raise HarnessError(f"{path}: {transform_error(error)[0]}") from None
+    except FileNotFoundError:
+        raise HarnessError(f"{path}: No such file; name the --out folder of a run") from None
     except OSError as error:
         raise HarnessError(f"{path}: {error.strerror}") from None
     except ValueError as error:

@@ -91,7 +91,11 @@ def step_from_json(raw: Any, place: str, depth: int = 0) -> Step:
         raise HarnessError(f'{place}: expected an object such as {{"step": "turn"}}')
     if depth > NESTING_MAX:
         raise HarnessError(f"{place}: steps may nest at most {NESTING_MAX} deep")
-    require_known([raw["step"]], STEPS, place, "step")
+    if (name := raw["step"]) not in STEPS:
+        hint = suggestion(name, list(STEPS), "see `rollcheck list steps faults`.")
+        raise HarnessError(
+            f"{place}: unknown step {name!r}; {hint} If it is a plugin's, --plugin is missing"
+        )
     kind, place = STEPS[raw["step"]], f"{place} ({raw['step']})"
     values = {name: value for name, value in raw.items() if name != "step"}
     require_known(values, kind.arguments, place, "argument")

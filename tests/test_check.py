@@ -8,6 +8,7 @@ import time
 import pytest
 
 from rollcheck import api
+from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.step import CALLS, STEPS
@@ -73,6 +74,11 @@ def test_faults_are_selected():
     assert (result.verdict, list(result.faults)) == ("held", ["crash"])
 
 
+def test_a_time_that_never_passes_is_refused():
+    with pytest.raises(HarnessError, match="not nan"):
+        api.check("mutant:checkpoint-not-written", seconds=float("nan"), stop_at_first=True)
+
+
 def test_a_run_that_checked_nothing_does_not_pass():
     assert api.check(seconds=0).exit_code == 2
 
@@ -89,6 +95,7 @@ def test_a_run_that_checked_nothing_does_not_pass():
         (["check", "--plugin", "absent"], "cannot load the plugin"),
         (["fuzz", "-n", "2", "--known", "absent.json"], "absent.json"),
         (["replay", "absent.json"], "No such file"),
+        (["accept", "known.json"], "name the --out folder of a run"),
     ],
 )
 def test_wrong_use_gets_one_line(cli, arguments, cause):

@@ -50,6 +50,7 @@ def test_any_json_is_a_scenario_or_a_clear_error(name, arguments, anything):
             '{"steps": [{"step": "turn"}, {"step": "trun"}]}',
             "step 2: unknown step 'trun'; did you mean 'turn'",
         ),
+        ('{"steps": [{"step": "blank-line"}]}', "If it is a plugin's, --plugin is missing"),
         ('{"steps": [{"step": "turn", "tols": 1}]}', "step 1 (turn): unknown argument 'tols'"),
         ('{"steps": [{"step": "turn", "prompt": "CJK"}]}', 'prompt: "CJK" is not one of'),
         ('{"steps": [{"step": "revert", "turns": true}]}', "turns: expected a number from 1"),

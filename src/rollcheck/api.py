@@ -4,6 +4,7 @@ Keyword options are the fields of `rollcheck.stateful_tests.run.Options`. Nothin
 unless `out` names a folder. Wrong use or a failed harness raises `HarnessError`.
 """
 
+import math
 import os
 import shutil
 import tempfile
@@ -133,6 +134,8 @@ def _options(given: dict[str, Any]) -> Options:
         set_aside(Path(given["out"]))
     require_lists(given)
     settings = CONVERTER.structure(CONVERTER.unstructure(Options(**given)), Options)
+    if settings.seconds is not None and math.isnan(settings.seconds):
+        raise HarnessError("the time to run must be a number of seconds, not nan")
     plugins.load(settings.plugins)
     if settings.known:
         known.load(settings.known)
