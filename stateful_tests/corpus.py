@@ -7,11 +7,12 @@ leaves it usable, and merging two corpora is copying files.
 
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Json
+from rollcheck.reports.files import write_atomically
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.step import Step
 
@@ -21,6 +22,7 @@ class Corpus:
         self.folder = folder
         self.entries: list[list[Step]] = []
         self.behaviours: set[int] = set()
+        self.by_hand: set[tuple[Step, ...]] = set()  # Those dropped in, which list no behaviours.
         self.unreadable: list[str] = []
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
@@ -35,10 +37,13 @@ class Corpus:
             except HarnessError as error:
                 self.unreadable.append(str(error))
                 continue
-            if "behaviours" not in document:  # Dropped in by hand.
-                self.entries.append(steps)
-            else:
+            if "behaviours" in document:
                 self.offer(steps, set(document["behaviours"]), save)
+            elif tuple(steps) not in self.by_hand:
+                self.by_hand.add(tuple(steps))
+                self.entries.append(steps)
+                if save:
+                    self._write(document)
 
     def offer(self, steps: Sequence[Step], behaviours: set[int], save: bool = True) -> None:
         new = behaviours - self.behaviours
@@ -52,7 +57,9 @@ class Corpus:
                 "steps": [scenario.step_to_json(step) for step in steps],
                 "behaviours": sorted(new),
             }
+            self._write(document)
+
+    def _write(self, document: Json) -> None:
+        if self.folder:
             data = json.dumps(document).encode()
-            draft = self.folder / f".{os.getpid()}.draft"
-            draft.write_bytes(data)
-            draft.replace(self.folder / f"{hashlib.sha256(data).hexdigest()[:16]}.json")
+            write_atomically(self.folder / f"{hashlib.sha256(data).hexdigest()[:16]}.json", data)

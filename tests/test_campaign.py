@@ -172,3 +172,13 @@ def test_wrong_use_keeps_what_a_killed_campaign_had_saved(tmp_path):
     with pytest.raises(HarnessError):
         api.fuzz("nonsense", out=tmp_path)
     assert load_result(tmp_path / "result.json.previous").steps == saved.steps
+
+
+def test_a_merge_keeps_one_copy_of_an_entry_that_was_dropped_in(tmp_path):
+    entry = {"note": "mine", "steps": [{"step": "fork"}]}
+    shards = [tmp_path / "a", tmp_path / "b"]
+    for shard in shards:
+        shard.mkdir()
+        (shard / "mine.json").write_text(json.dumps(entry))
+    assert [api.merge_corpora(shards, tmp_path / "all") for _ in range(2)] == [1, 1]
+    assert [json.loads(path.read_text()) for path in (tmp_path / "all").iterdir()] == [entry]
