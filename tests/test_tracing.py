@@ -283,3 +283,32 @@ def test_a_saved_image_may_not_name_a_file_outside_its_store(tmp_path, name):
     with pytest.raises(HarnessError, match="outside the store"):
         specimens.load(path, Profile("python"))
     assert specimens.load(path, Profile("python", "another release")) is None
+
+
+@durable
+@pytest.mark.parametrize(
+    ("flag", "code", "left"),
+    [
+        ("O_RDWR", "os.write(f, b'2')", b"1"),
+        ("O_SYNC", "os.write(f, b'2')", b"12"),
+        ("O_DSYNC", "os.write(f, b'2')", b"12"),
+        ("O_DSYNC", "os.write(os.dup(f), b'2')", b"12"),
+        ("O_DSYNC", "os.write(os.dup2(f, 40), b'2')", b"12"),
+        ("O_RDWR", "os.pwritev(f, [b'2'], 1, os.RWF_SYNC)", b"12"),
+        ("O_RDWR", "os.pwritev(f, [b'2'], 0, os.RWF_DSYNC | os.RWF_APPEND)", b"12"),
+        ("O_RDWR", "os.write(f, b'2'); __import__('ctypes').CDLL(None).syncfs(f)", b"12"),
+    ],
+)
+def test_each_way_to_sync_a_write_outlasts_power_loss(site, flag, code, left):
+    site.run(f"f = os.open('log', os.O_RDWR | os.O_CREAT | os.{flag}); os.write(f, b'1')")
+    site.run("os.fsync(f); sync('.')")
+    assert site.run(code).status == "ok"
+    site.stop("power-loss")
+    assert site.files() == {"log": left}
+
+
+@pytest.mark.parametrize("call", ["sync()", f"syncfs(3<{hexed(b'/elsewhere')}>)"])
+def test_syncing_the_file_system_saves_bytes_and_names(call):
+    synced = Parser("/s", "/").feed(f"7 {call}     = 0")
+    disk = disk_after(*NEW, Change("unlink", "old"), *synced, Change("write", "new", b"!"))
+    assert disk.powered_off("lost").files() == {"new": b"new"}

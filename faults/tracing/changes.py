@@ -11,9 +11,9 @@ from rollcheck.model.records import BAD, BLANK
 Role = Literal["log", "db"] | None  # None: the file is no part of the store.
 Roles = Callable[[str], Role]
 Action = Literal[
-    "create", "empty", "mkdir", "link", "write", "truncate", "sync", "rename", "unlink"
+    "create", "empty", "mkdir", "link", "write", "truncate", "sync", "sync-all", "rename", "unlink"
 ]
-UNGATED = ("create", "empty", "mkdir", "link")  # Opening a file creates or empties it.
+UNGATED = ("create", "empty", "mkdir", "link", "sync-all")  # Opening a file creates or empties it.
 
 SQLITE = re.compile(r".*(\.(db|sqlite3?)|-wal|-journal)")
 FRAME_HEADER = 24  # Of SQLite's write-ahead log. Bytes 4 to 7 are zero unless the frame commits.

@@ -1,7 +1,8 @@
 """A folder rebuilt from its changes, which knows what of it was synced.
 
 It promises what POSIX does and no more. Syncing a file saves its bytes. Syncing a directory saves
-its entries: creations, renames and deletions. A power loss leaves one of three states:
+its entries: creations, renames and deletions. `sync` and `syncfs` save everything. A power loss
+leaves one of three states:
 
     lost        only what was synced, in every file and directory
     half-kept   all entries and database writes, and half of each log's unsynced bytes
@@ -95,9 +96,13 @@ class Disk:
 
     def apply(self, change: Change, noticeable: bool = True) -> None:
         path, inode = change.path, self.entries.get(change.path)
-        if not self.roles(path):
+        if not self.roles(path) and change.action != "sync-all":
             return
         match change.action:
+            case "sync-all":
+                self.entries_synced = self.entries.copy()
+                for each in filter(None, self.entries.values()):
+                    each.synced = len(each.edits)
             case "create":
                 self.entries.setdefault(path, Inode())
             case "mkdir":

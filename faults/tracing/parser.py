@@ -24,7 +24,10 @@ ON_PATHS = (
     *("open", "openat", "creat", "truncate", "mkdir", "mkdirat", "rmdir"),
     *("unlink", "unlinkat", "rename", "renameat", "renameat2", "link", "linkat"),
 )
+SYNC_ALL = ("sync", "syncfs")
+DUPLICATES = ("dup", "dup2", "dup3", "fcntl")  # The copy shares the offset and the flags.
 READS = ("read", "readv")  # They move the offset. Traced raw, which leaves their data out.
+TRACED = (*ON_DESCRIPTORS, *ON_PATHS, *SYNC_ALL, *DUPLICATES, *READS)
 
 _CALL = re.compile(r"(\w+)\(")
 _DESCRIPTOR = re.compile(r"(\d+)<([^>]*)>(\(deleted\))?")
@@ -67,10 +70,20 @@ class Parser:
         if name in READS:
             if opened := self.opened.get(int(arguments.partition(",")[0], 0)):
                 opened.offset += value
+        elif name in SYNC_ALL:  # Of whichever file system: that can hide a loss, not invent one.
+            yield Change("sync-all", ".")
+        elif name in DUPLICATES:
+            found = _DESCRIPTOR.match(arguments)
+            if found and (name != "fcntl" or "F_DUPFD" in arguments):
+                self._duplicate(int(found[1]), value)
         elif name in ON_DESCRIPTORS:
             yield from self._on_descriptor(name, arguments, value)
         elif name in ON_PATHS:
             yield from self._on_paths(name, arguments, value)
+
+    def _duplicate(self, original: int, copy: int) -> None:
+        if original in self.opened:
+            self.opened[copy] = self.opened[original]
 
     def _on_descriptor(self, name: str, arguments: str, value: int) -> Iterator[Change]:
         found = _DESCRIPTOR.match(arguments)
@@ -93,8 +106,9 @@ class Parser:
             if offset < 0:
                 offset, opened.offset = opened.offset, opened.offset + value
             appends = opened.flags & os.O_APPEND and (opened.path == path or name[0] != "p")
-            yield Change("write", path, data, None if appends else offset)
-            if opened.flags & os.O_DSYNC:
+            flags = re.findall(r"RWF_[A-Z]+", last[-1])
+            yield Change("write", path, data, None if appends or "RWF_APPEND" in flags else offset)
+            if opened.flags & os.O_DSYNC or "RWF_DSYNC" in flags or "RWF_SYNC" in flags:
                 yield Change("sync", path)
 
     def _on_paths(self, name: str, arguments: str, value: int) -> Iterator[Change]:

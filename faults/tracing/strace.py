@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollcheck.faults.tracing.changes import Change, inside
-from rollcheck.faults.tracing.parser import ON_DESCRIPTORS, ON_PATHS, READS, Opened, Parser
+from rollcheck.faults.tracing.parser import READS, TRACED, Opened, Parser
 from rollcheck.model.errors import HarnessError
 
 WRITE_MAX = 64 << 20  # Bytes of one write that a trace holds.
@@ -17,7 +17,7 @@ ATTACH_SECONDS = 30
 OPTIONS = (
     *("-f", "-y", "-xx", f"-s{WRITE_MAX}", "-esignal=none", "-equiet=exit"),
     # A question mark lets a call be missing on this architecture.
-    "-etrace=" + ",".join(f"?{name}" for name in (*ON_DESCRIPTORS, *ON_PATHS, *READS)),
+    "-etrace=" + ",".join(f"?{name}" for name in TRACED),
     "-eraw=" + ",".join(READS),
 )
 
