@@ -7,6 +7,7 @@ import shlex
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -156,3 +157,14 @@ def test_tables_with_other_columns_are_not_taken_for_an_empty_projection():
                 db.execute(f"CREATE TABLE {table} (other)")
         with pytest.raises(HarnessError, match=r"index\.db has no such column"):
             site.rows("log")
+
+
+def test_a_locked_projection_is_not_taken_for_an_empty_one(monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
+    with closing(AdapterSite(None, Profile("toy"))) as site:
+        site.greeting["projection"] = "index.db"
+        with closing(sqlite3.connect(site.folder / "index.db")) as db:
+            assert site.rows("log").position is None  # It has no tables yet.
+            db.execute("BEGIN EXCLUSIVE")
+            with pytest.raises(HarnessError, match=r"index\.db: database is locked"):
+                site.rows("log")

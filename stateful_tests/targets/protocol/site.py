@@ -187,6 +187,8 @@ class AdapterSite(TracedSite):
         except sqlite3.OperationalError as error:
             if "no such column" in str(error):
                 raise HarnessError(f"`rows` is declared, but {path.name} has {error}") from None
+            if path.exists() and "no such table" not in str(error):
+                raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
             return Rows(None, {}, {})  # It is not created yet.
 
     def projection_files(self) -> list[Path]:
