@@ -72,7 +72,7 @@ def executable(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> Lau
 
 
 class Child:
-    """It runs in its own process group and network namespace, and can reach only `listener`.
+    """It runs in its own process group. If it is `isolated`, it can reach only `listener`.
 
     The program starts at `release`, so that a tracer can attach first. With a filter `program`,
     if the host allows one, `gate` is the descriptor for a `Gate`, which must answer and close it.

@@ -1,10 +1,14 @@
 """Sound stores pass over the protocol, and flawed ones are caught."""
 
 import shlex
+import socket
 import sys
 from pathlib import Path
 
+import pytest
+
 from rollcheck import api
+from rollcheck.stateful_tests.targets import load_target
 
 EXAMPLE = Path(__file__).parents[2] / "examples/adapter/adapter.py"
 TURN, COMPACT = {"step": "turn"}, {"step": "compact"}
@@ -93,3 +97,11 @@ def test_the_terminal_shows_why_an_adapter_died(cli, tmp_path):
     for done in (cli("replay", "case.json", target, "--out", "out"), cli("report", "out")):
         assert "  stderr    \\x1b[2Jbad line\n" in done.stdout
         assert done.stdout.count("noise") == 11
+
+
+@pytest.mark.parametrize(("isolated", "warnings"), [(b"1", 0), (b"0", 1)])
+def test_a_host_without_namespaces_is_named(monkeypatch, caplog, isolated, warnings):
+    receive = socket.recv_fds
+    monkeypatch.setattr(socket, "recv_fds", lambda *given: (isolated, *receive(*given)[1:]))
+    load_target("python:toys:Sound").close()
+    assert caplog.text.count("the adapter can reach the network") == warnings

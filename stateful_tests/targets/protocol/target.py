@@ -1,5 +1,6 @@
 """Any adapter as a target."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 
@@ -12,6 +13,8 @@ from rollcheck.stateful_tests.targets.protocol.capabilities import profile_of
 from rollcheck.stateful_tests.targets.protocol.connection import Mistake
 from rollcheck.stateful_tests.targets.protocol.site import AdapterSite, Launcher
 
+NOT_ISOLATED = "no network namespace here: the adapter can reach the network"
+
 
 class AdapterTarget(Target):
     steps_budget = 300
@@ -22,6 +25,8 @@ class AdapterTarget(Target):
             with closing(AdapterSite(launcher, Profile("adapter"))) as site:
                 self.profile = _introduced(site)
                 self.greeting = site.greeting
+                if not site.connect().isolated:
+                    logging.getLogger("rollcheck").warning(NOT_ISOLATED)
                 audition(site)
         except BaseException:
             release()
