@@ -133,6 +133,7 @@ class Result:
     unreached: list[str] = Factory(list)  # Argument values and strikes that no scenario had.
     known: list[Violation] = Factory(list)  # Those that a known-failures file accepts.
     fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.
+    shard: str = ""  # As "2/4", if this is one of several shards of a campaign.
     version: int = RESULT_VERSION
 
     @property

@@ -12,6 +12,7 @@ from rollcheck.model.results import RESULT_VERSION, Result
 
 RESULT_NAME = "result.json"
 PAGE_NAME, JUNIT_NAME, SUMMARY_NAME = "report.html", "junit.xml", "summary.md"
+OLD_SHARD = "fuzz --shard "  # How the `command` of a shard starts in a file that has no `shard`.
 CONVERTER = make_converter()
 # A command line or a target's message can hold a lone surrogate, which JSON in UTF-8 cannot.
 CONVERTER.register_unstructure_hook(
@@ -57,4 +58,6 @@ def load_result(path: Path) -> Result:
     if document.get("verdict") != result.verdict:  # A file that lost its violations must not pass.
         said = document.get("verdict")
         raise HarnessError(f"{path}: its verdict is {said!r}, but its lists say {result.verdict!r}")
+    if result.command.startswith(OLD_SHARD):
+        result.command, result.shard = "fuzz", result.command.removeprefix(OLD_SHARD)
     return result

@@ -20,7 +20,15 @@ def junit(result: Result, folder: Path) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=safe(f"rollcheck {result.target}"))
     properties = ElementTree.SubElement(suite, "properties")
-    for name in ("command", "target", "target_version", "seed", "scenarios", "crash_states"):
+    for name in (
+        "command",
+        "shard",
+        "target",
+        "target_version",
+        "seed",
+        "scenarios",
+        "crash_states",
+    ):
         value = safe(str(getattr(result, name)))
         ElementTree.SubElement(properties, "property", name=name, value=value)
     outcomes: Counter[str] = Counter()

@@ -17,16 +17,16 @@ from rollcheck.stateful_tests.known import entry_name
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
 WORKER_RESULTS = f"{WORKERS_FOLDER}/gw[0-9]*/{RESULT_NAME}"  # As pytest-xdist names its workers.
-SHARDED = re.compile(r"fuzz --shard (\d{1,4})/(\d{1,4})")  # The `command` of a shard's result.
+SHARD = re.compile(r"(\d{1,4})/(\d{1,4})")
 MISSING_SHOWN = 12
 
 
-def fuzz_command(shard: str) -> str:
-    command = f"fuzz --shard {shard}"
-    found = SHARDED.fullmatch(command)
+def shard_name(shard: str) -> str:
+    """As a result holds it: empty for a campaign that is not divided."""
+    found = SHARD.fullmatch(shard)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise HarnessError(f"the shard {shard!r} is not I/N, with I from 1 to N and N below 10,000")
-    return command if int(found[2]) > 1 else "fuzz"
+    return shard if int(found[2]) > 1 else ""
 
 
 def worker_results(folder: Path) -> list[Result]:
@@ -63,7 +63,7 @@ def load_run(path: Path) -> Result:
 def merged_shards(parts: Sequence[Result]) -> Result:
     """It cannot pass unless each shard is there once. A part that names no shard is just added."""
     result = merged(parts)
-    matches = filter(None, (SHARDED.fullmatch(part.command) for part in parts))
+    matches = filter(None, (SHARD.fullmatch(part.shard) for part in parts))
     given = Counter((int(found[1]), int(found[2])) for found in matches)
     for total in sorted({total for _, total in given}):
         times = {f"{index}/{total}": given[index, total] for index in range(1, total + 1)}
@@ -73,7 +73,7 @@ def merged_shards(parts: Sequence[Result]) -> Result:
         ):
             if shards:
                 result.errors.append(f"shards {trouble}: {some(shards, MISSING_SHOWN)}")
-    return evolve(result, command="fuzz") if given else result
+    return evolve(result, command="fuzz", shard="") if given else result
 
 
 def merged(parts: Sequence[Result]) -> Result:

@@ -59,6 +59,7 @@ class Run:
         target: Target,
         options: Options,
         progress: Callable[[float, str], None] | None = None,
+        shard: str = "",
     ) -> None:
         for name in options.invariants or ():
             if name not in INVARIANTS:
@@ -66,7 +67,7 @@ class Run:
         self.target, self.options, self.progress = target, options, progress
         self.menu = Menu(target, options.faults)
         self.judge = Judge(target.profile, options.invariants)
-        self.result = Result(command, spec, target.profile.version, options.seed)
+        self.result = Result(command, spec, target.profile.version, options.seed, shard=shard)
         self.findings = Findings(
             target, self.result, options.out, options.invariants, options.plugins
         )

@@ -24,10 +24,10 @@ from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
 from rollcheck.stateful_tests.merging import (
     clear_workers,
-    fuzz_command,
     load_run,
     merged_shards,
     set_aside,
+    shard_name,
 )
 from rollcheck.stateful_tests.run import Options, Run, require_core, require_lists
 from rollcheck.stateful_tests.targets import load_target
@@ -86,13 +86,13 @@ def fuzz(
     """With no `workers`, the campaign runs in this process."""
     from rollcheck.stateful_tests.drivers.swarm import Fuzzer
 
-    command = fuzz_command(shard)
     settings, folder = _options(options), Path(corpus).resolve() if corpus else None
+    name = shard_name(shard)
     if workers is None:
-        with _running(command, target, progress, settings) as run:
+        with _running("fuzz", target, progress, settings, name) as run:
             return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
     with closing(load_target(target)) as loaded:  # Wrong use is reported once, not by each worker.
-        Run(command, target, loaded, evolve(settings, known=None))
+        Run("fuzz", target, loaded, evolve(settings, known=None))
         budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         out = settings.out or Path(scratch)
@@ -155,11 +155,13 @@ def _publish(result: Result, out: Path | None) -> bool:
 
 
 @contextmanager
-def _running(command: str, target: str, progress: Progress, options: Options) -> Iterator[Run]:
+def _running(
+    command: str, target: str, progress: Progress, options: Options, shard: str = ""
+) -> Iterator[Run]:
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
     with closing(load_target(target)) as loaded:
-        run = Run(command, target, loaded, options, progress)
+        run = Run(command, target, loaded, options, progress, shard)
         try:
             with run.saving(options.out):
                 yield run

@@ -19,7 +19,7 @@ from attrs import frozen
 
 from rollcheck.model.results import Result
 from rollcheck.reports.files import CONVERTER
-from rollcheck.stateful_tests.merging import fuzz_command, merged, worker_results
+from rollcheck.stateful_tests.merging import merged, shard_name, worker_results
 from rollcheck.stateful_tests.run import UNFINISHED, Options
 
 PLAN_VARIABLE = "ROLLCHECK_CAMPAIGN"
@@ -74,7 +74,7 @@ def run_workers(plan: Plan, progress: Callable[[float, str], None] | None) -> Re
         log.seek(0)
         last_words = log.read().strip().rpartition("\n")[2]
     parts = worker_results(plan.folder)
-    result = merged(parts) if parts else Result(fuzz_command(plan.shard), plan.target)
+    result = merged(parts) if parts else Result("fuzz", plan.target, shard=shard_name(plan.shard))
     result.seconds = round(time.monotonic() - started, 3)
     result.errors = [
         error.replace(UNFINISHED, "died; its findings are kept") for error in result.errors

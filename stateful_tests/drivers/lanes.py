@@ -17,12 +17,12 @@ from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
 from rollcheck.stateful_tests.drivers.swarm import Fuzzer
-from rollcheck.stateful_tests.merging import WORKERS_FOLDER, fuzz_command
+from rollcheck.stateful_tests.merging import WORKERS_FOLDER, shard_name
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
 PLAN = CONVERTER.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
-COMMAND = fuzz_command(PLAN.shard)
+SHARD = shard_name(PLAN.shard)
 TICKETS_TAKEN = count()
 
 
@@ -37,7 +37,7 @@ def test_lane(ticket: int) -> None:
         except Exception as error:
             if not (folder / RESULT_NAME).exists():
                 errors = [f"worker {worker} could not start: {error}"]
-                save_result(Result(COMMAND, PLAN.target, errors=errors), folder)
+                save_result(Result("fuzz", PLAN.target, errors=errors, shard=SHARD), folder)
             raise
 
 
@@ -49,8 +49,8 @@ def work(worker: str, folder: Path) -> None:
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
     with closing(load_target(PLAN.target)) as target:
-        run = Run(COMMAND, PLAN.target, target, evolve(options, seconds=seconds, steps=steps))
-        run.progress = require_parent
+        own = evolve(options, seconds=seconds, steps=steps)
+        run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
         with run.saving(folder, f"worker {worker}"):
             Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
 
