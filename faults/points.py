@@ -28,13 +28,14 @@ class Trigger:
     def __init__(self, strike: Strike) -> None:
         self.strike = strike
         self.name, _, nth = strike.at.partition("#")
-        self.left = int(nth or 1)
+        self.kind, self.left = self.name.partition(":")[0], int(nth or 1)
 
     def fires(self, point: str) -> bool:
-        kind = point.partition(":")[0]
+        if not point.startswith(self.kind):
+            return False
         if self.left == 0:
-            return self.strike.lasting and kind == self.name.partition(":")[0]
-        self.left -= self.name in (point, kind)
+            return self.strike.lasting and point.partition(":")[0] == self.kind
+        self.left -= self.name in (point, point.partition(":")[0])
         return self.left == 0
 
 
@@ -57,11 +58,14 @@ class Points:
         self.death: Strike | None = None
         self.watch = watch
         self.armed = bool(injections or watch)
-        self.triggers = [Trigger(each) for each in injections if isinstance(each, Strike)]
-        self.contest = next((each for each in injections if isinstance(each, Contest)), None)
-        if self.contest:
-            self.bursts = cycle(self.contest.schedule)
-            self.burst = next(self.bursts)
+        self.triggers: list[Trigger] = []
+        self.contest: Contest | None = None
+        for each in injections:
+            if isinstance(each, Strike):
+                self.triggers.append(Trigger(each))
+            elif self.contest is None:
+                self.contest, self.bursts = each, cycle(each.schedule)
+                self.burst = next(self.bursts)
 
     async def give_way(self) -> None:
         """Let the next task run if this one's turn is over."""
@@ -82,7 +86,7 @@ class Points:
         self.passed.append(point)
         if self.watch:
             self.watch(write)
-        fired = [trigger.strike for trigger in self.triggers if trigger.fires(point)]
+        fired = self.triggers and [each.strike for each in self.triggers if each.fires(point)]
         if not fired:
             return None
         self.struck.append(len(self.passed) - 1)

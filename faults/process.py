@@ -28,7 +28,6 @@ class Process:
     """Serves as both the disk and the database port."""
 
     def __init__(self, storage: Storage) -> None:
-        self.storage = storage
         self.disk = storage.mount()
         self.database = SqliteDatabase(storage.connection)
         self.points = Points()
@@ -37,7 +36,7 @@ class Process:
     def bypass_points(self) -> None:
         """For a process that no fault will strike: calls go straight to the storage."""
         vars(self).update(query=self.database.query, transact=self.database.transact)
-        for name in ("names", "size", "read", "append", "lock"):
+        for name in ("names", "size", "read", "append", "sync", "lock"):
             setattr(self, name, getattr(self.disk, name))
 
     async def at(self, point: str) -> None:
@@ -78,12 +77,10 @@ class Process:
     async def sync(self, name: str) -> None:
         await self.at("log.sync")
         await self.disk.sync(name)
-        self.storage.synced[name] = await self.disk.size(name)
 
     async def rename(self, name: str, to: str) -> None:
         await self.at("log.rename")
         await self.disk.rename(name, to)
-        self.storage.synced[to] = self.storage.synced.pop(name, 0)
 
     async def lock(self, thread: str) -> bool:
         await self.at("log.lock")

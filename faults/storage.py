@@ -67,6 +67,9 @@ class Storage(ABC):
     def image(self) -> Image:
         return Image(dict(self.files()), dict(self.synced), self.connection.serialize(), self.clock)
 
+    def all_synced(self) -> bool:
+        return all(len(data) == self.synced.get(name) for name, data in self.files().items())
+
     def mint(self) -> str:
         self.clock += 1
         return f"00000000-0000-7000-8000-{self.clock:012x}"
@@ -77,7 +80,7 @@ class Storage(ABC):
 
 class MemoryDisk:
     def __init__(self, storage: "MemoryStorage") -> None:
-        self.files, self.locks = storage.data, storage.locks
+        self.files, self.synced, self.locks = storage.data, storage.synced, storage.locks
 
     async def names(self) -> list[str]:
         return list(self.files)
@@ -92,10 +95,10 @@ class MemoryDisk:
         self.files[name] = self.files.get(name, b"") + data
 
     async def sync(self, name: str) -> None:
-        """The fault layer above keeps count of what is synced."""
+        self.synced[name] = len(self.files[name])
 
     async def rename(self, name: str, to: str) -> None:
-        self.files[to] = self.files.pop(name)
+        self.files[to], self.synced[to] = self.files.pop(name), self.synced.pop(name, 0)
 
     async def lock(self, thread: str) -> bool:
         return self.locks.setdefault(thread, self) is self
@@ -132,6 +135,22 @@ class MemoryStorage(Storage):
         MemoryStorage.spare.append(self.connection)
 
 
+class CountedDisk(FileDisk):
+    """Keeps count of what is synced, which a real disk does not tell."""
+
+    def __init__(self, storage: "FileStorage") -> None:
+        super().__init__(storage.folder)
+        self.synced = storage.synced
+
+    async def sync(self, name: str) -> None:
+        await super().sync(name)
+        self.synced[name] = await self.size(name)
+
+    async def rename(self, name: str, to: str) -> None:
+        await super().rename(name, to)
+        self.synced[to] = self.synced.pop(name, 0)
+
+
 class FileStorage(Storage):
     def __init__(self, image: Image) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rollcheck-"))
@@ -146,7 +165,7 @@ class FileStorage(Storage):
         self.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
     def mount(self) -> Disk:
-        return FileDisk(self.folder)
+        return CountedDisk(self)
 
     def unmount(self, disk: Disk) -> None:
         assert isinstance(disk, FileDisk)

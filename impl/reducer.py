@@ -46,16 +46,14 @@ class Cursor:
         self.offset, self.ordinal = position
         self.offset_read = self.offset
         self.pending = 0  # Bad lines that may each explain one missing ordinal.
-        self.policy = {"strict": self.strict, "deferred": self.deferred, "tolerant": self.tolerant}[
-            policy
-        ]
+        self.policy = policy  # The name of a method.
 
     def admit(self, record: Record, length: int) -> bool:
         """Move over a line of `length` bytes. True if it may change rows."""
         start = self.offset_read
         self.offset_read += length
         try:
-            admitted = record.kind != BLANK and self.policy(record)
+            admitted: bool = record.kind != BLANK and getattr(self, self.policy)(record)
         except Stopped as error:
             raise Stopped(f"the line at byte {start} {error}") from None
         if not self.pending:

@@ -1,6 +1,6 @@
 """Shows observations to the invariants, and counts what was really exercised."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -20,7 +20,8 @@ class Judge:
         self.invariants: Counter[str] = Counter()
         self.steps: Counter[str] = Counter()  # Those that took effect, by name.
         self.points: Counter[str] = Counter()  # By effect and point, as "cancel log.sync".
-        self.by_fault: Counter[tuple[str, str]] = Counter()  # Scenarios, by invariant and fault.
+        # For each kind of fault, the number of its scenarios in which each invariant held.
+        self.by_fault: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.crash_states = 0
         self.steps_run = 0
 
@@ -40,4 +41,8 @@ class Judge:
         counts = Counter(checked)
         self.invariants.update(counts)
         held = counts.keys() - {breach.invariant for breach in breaches}
-        self.by_fault.update((name, fault) for name in held for fault in faults or ("none",))
+        for fault in faults or ("none",):
+            self.by_fault[fault].update(held)
+
+    def faults_under(self, name: str) -> dict[str, int]:
+        return {fault: held[name] for fault, held in sorted(self.by_fault.items()) if name in held}

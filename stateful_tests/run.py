@@ -164,7 +164,7 @@ class Run:
                 invariant.rule,
                 judge.invariants[name],
                 sorted(invariant.needs - features),
-                {fault: n for (each, fault), n in sorted(judge.by_fault.items()) if each == name},
+                judge.faults_under(name),
             )
             for name, invariant in sorted(INVARIANTS.items())
         }

@@ -8,6 +8,7 @@ runner that is given the crash image for its site.
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from copy import copy
+from functools import lru_cache
 
 from rollcheck.model import calls
 from rollcheck.model.calls import Call, Death, Injection, Outcome, Strike
@@ -22,6 +23,7 @@ from rollcheck.stateful_tests.specimens import Specimen
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.targets.base import CrashImage, Site
 
+scripted = lru_cache(maxsize=64)(Script)  # The crash images of one call all say the same.
 THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
 
 # Updates a runner's model with a call's outcome. It may be applied to many copies of a runner.
@@ -139,7 +141,7 @@ class Runner:
 
     def converse(self, thread: Thread, **options: object) -> Outcome:
         self.turns += 1
-        script = Script(self.turns, mishap=self.mishap, **options)  # type: ignore[arg-type]
+        script = scripted(self.turns, mishap=self.mishap, **options)
         self.observer.expect(script)
 
         def effect(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:

@@ -33,7 +33,7 @@ class Camera:
         self.point, self.requests = passed[-1], requests
         at, image = numbered(passed), self.storage.image()
         self.keep(image, Strike("kill", at))
-        if any(len(data) != image.synced.get(name) for name, data in image.files.items()):
+        if not self.storage.all_synced():
             for unsynced in ("lost", "zeroed"):
                 self.keep(image.powered_off(unsynced), Strike("power-loss", at, unsynced=unsynced))
         if write:

@@ -118,6 +118,7 @@ class ReferenceSite(Site):
             tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
         self.target.run(tasks)
         process.points, process.commits = Points(), None
+        actor.session = None  # A cycle would keep every crash image's objects out of the caches.
         outcome = Outcome("died", struck=True) if points.death else self.outcome
         assert outcome is not None
         if points.death:
@@ -201,7 +202,7 @@ class ReferenceSite(Site):
         if self.running:
             self.storage.unmount(self.process.disk)
             self.running = False
-        if death == "power-loss":
+        if death == "power-loss" and not self.storage.all_synced():
             self.storage.restore(self.storage.image().powered_off(unsynced))
         return saved
 
