@@ -86,7 +86,7 @@ class Points:
         self.passed.append(point)
         if self.watch:
             self.watch(write)
-        fired = self.triggers and [each.strike for each in self.triggers if each.fires(point)]
+        fired = [trigger.strike for trigger in self.triggers if trigger.fires(point)]
         if not fired:
             return None
         self.struck.append(len(self.passed) - 1)

@@ -1,10 +1,14 @@
 """Picks the least tried of several candidate steps, since choosing costs far less than running.
 
-It knows only the steps and the model's state, never the target's code.
+Most bugs need two things to meet, so what is counted is pairs: a step with each kind of step
+before it and with the state of the thread, and an argument with the thread's mode and with each
+other argument. It knows only the steps and the model's state, never the target's code.
 """
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import combinations
+from math import sqrt
 from random import Random
 
 from rollcheck.model.chooser import Chooser, Swarm, T
@@ -32,16 +36,45 @@ class Guide:
         self.menu, self.random, self.images, self.judge = menu, random, images, judge
         self.candidates = 4 if menu.target.profile.repeatable else 12
         self.tried: Counter[Hashable] = Counter()
+        self.earlier: dict[str, None] = {}  # The kinds of step in this scenario so far.
+
+    def begin(self) -> Swarm:
+        """Start a scenario. Returns the chooser of its arguments."""
+        self.earlier = {}
+        return Aimed(self)
 
     def best(self, kinds: Iterable[type[Step]], chooser: Chooser, setting: str) -> Step:
         """From one candidate of each kind given."""
         steps = [kind.choose(chooser, self.menu) for kind in kinds]
-        step, aspects = max(
-            ((step, aspects_of(step, setting)) for step in steps),
-            key=lambda each: -min(self.tried[aspect] for aspect in each[1]),
-        )
-        self.tried.update(aspects)
+        return max(steps, key=lambda step: self.novelty(step, setting))
+
+    def novelty(self, step: Step, setting: str) -> float:
+        """A step with many arguments has more that can be new, and is favoured only a little."""
+        tried, aspects = self.tried.get, self.aspects(step, setting)
+        return sum([1 / (1 + tried(aspect, 0)) ** 2 for aspect in aspects]) / sqrt(len(aspects))
+
+    def take(self, step: Step, setting: str) -> Step:
+        """Count a step that is about to run."""
+        self.tried.update(self.aspects(step, setting))
+        self.earlier.update(dict.fromkeys(each.name for each in step.chain()))
         return step
+
+    def aspects(self, step: Step, setting: str) -> list[Hashable]:
+        mode = setting.partition(" ")[0]
+        found: list[Hashable] = []
+        traits: list[Hashable] = [mode]
+        for each in step.chain():
+            found.append((setting, each.name))
+            found += [(mode, before, each.name) for before in self.earlier]
+            if each is not step:
+                traits.append(each.name)
+            for name, value in each.changed().items():
+                if name != "during":
+                    trait = each.name, name, value.partition("#")[0] if name == "at" else value
+                    traits.append(trait)
+                    found.append(trait)
+        found += [(step.name, *pair) for pair in combinations(traits, 2)]
+        return found
 
     def swept(self, step: Step, place: int) -> Step:
         """Record the crash images of a new sort of call, or of an early one if there is credit."""
@@ -54,19 +87,6 @@ class Guide:
             self.tried[sort] += 1
             return Sweep(step)
         return step
-
-
-def aspects_of(step: Step, setting: str) -> list[Hashable]:
-    """What about a step may be new: its pairing with its setting, and its own arguments."""
-    chain = list(step.chain())
-    found: list[Hashable] = [(setting, step.name), tuple(each.name for each in chain[:2])]
-    mode = setting.partition(" ")[0]
-    found += [(mode, step.name, name) for name, value in step.changed().items() if value is True]
-    for each in chain:
-        for name, value in each.changed().items():
-            if name != "during":
-                found.append((each.name, name, value.partition("#")[0] if name == "at" else value))
-    return found
 
 
 class Aimed(Swarm):

@@ -19,7 +19,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from rollcheck.model.chooser import Chooser
 from rollcheck.stateful_tests.execution import Failure, failure_of
-from rollcheck.stateful_tests.guide import Aimed, Guide, setting_of
+from rollcheck.stateful_tests.guide import Guide, setting_of
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
@@ -86,10 +86,10 @@ class Dealer:
 
     def __init__(self, guide: Guide) -> None:
         self.guide, self.random = guide, guide.random
-        self.chooser = Aimed(self.guide)
+        self.chooser = self.guide.begin()
 
     def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
-        self.chooser = Aimed(self.guide)
+        self.chooser = self.guide.begin()
         return opening(self.chooser, self.guide.menu, legacy)
 
     def rule_steps(
@@ -103,7 +103,8 @@ class Dealer:
             yield self.best(kinds, runner)
 
     def best(self, kinds: list[type[Step]], runner: Runner) -> Step:
-        step = self.guide.best(kinds, self.chooser, setting_of(runner))
+        setting = setting_of(runner)
+        step = self.guide.take(self.guide.best(kinds, self.chooser, setting), setting)
         return self.guide.swept(step, runner.turns)
 
 

@@ -17,12 +17,12 @@ from rollcheck.model.chooser import Swarm
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.guide import Aimed, Guide, aspects_of, setting_of
+from rollcheck.stateful_tests.guide import Guide, setting_of
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.steps.operations import Turn
+from rollcheck.stateful_tests.steps.operations import Compact, Fork, Revert, Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 STEPS_MAX = 24
@@ -42,6 +42,7 @@ class Fuzzer:
         # A fault that strikes a call makes the call too, so plain operations need little room.
         # A fault in no focused machine leaves less to judge by, so it gets little too.
         self.weights = [min(k.weight + 2 * (k.fault and bool(k.area)), 4) for k in self.kinds]
+        self.growing = [kind for kind in (Turn, Turn, Compact, Fork, Revert) if kind in self.kinds]
         ambient = [kind for kind in self.kinds if kind.surrounds_any_call()]
         self.weather: deque[type[Step] | None] = deque([None, None, *ambient])
         self.random.shuffle(self.weather)
@@ -62,7 +63,7 @@ class Fuzzer:
         return run.finish()
 
     def try_one(self) -> None:
-        run, chooser = self.run, Aimed(self.guide)
+        run, chooser = self.run, self.guide.begin()
         if run.result.steps >= self.opening:
             self.images.images_per_step = IMAGES_PER_STEP if self.opening else IMAGES_PER_SLOW_STEP
         # Variations pay once fresh scenarios stop being new by themselves.
@@ -87,20 +88,23 @@ class Fuzzer:
 
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
-        random = self.random
-        kinds = random.choices(self.kinds, self.weights, k=random.randint(2, 5))
-        kinds.append(Turn)
+        random, guide = self.random, self.guide
+        kinds = [*random.choices(self.kinds, self.weights, k=random.randint(2, 5)), Turn]
         # One fault that the process survives hangs over the whole scenario, on top of the others.
         self.weather.rotate()
         weather = self.weather[0]
         yield from self.menu.opening(chooser)
-        for _ in range(random.randint(3, 9)):
-            candidates = random.choices(kinds, k=self.guide.candidates)
-            step = self.guide.best(candidates, chooser, self.setting)
+        if random.random() < 0.4:  # Some faults matter only to a thread that has a past.
+            for kind in Turn, *random.choices(self.growing, k=random.randint(1, 3)):
+                yield guide.take(kind.choose(chooser, self.menu), self.setting)
+        outsiders = guide.candidates // 4
+        for _ in range(random.randint(3, 14)):
+            candidates = random.choices(kinds, k=guide.candidates - outsiders)
+            candidates += random.choices(self.kinds, self.weights, k=outsiders)
+            step = guide.best(candidates, chooser, self.setting)
             if weather and step.sweepable:
                 step = weather.choose(chooser, self.menu, during=step)
-                self.guide.tried.update(aspects_of(step, self.setting))
-            yield step
+            yield guide.take(step, self.setting)
 
     def variation(self, chooser: Swarm) -> list[Step]:
         random, entries = self.random, self.corpus.entries
