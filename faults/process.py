@@ -16,7 +16,7 @@ from rollcheck.model.records import Position
 LINE_CACHED_MAX = 4096
 
 # The crash images of one execution share nearly all their lines.
-decode = lru_cache(maxsize=2048)(wire.decode)
+decode = lru_cache(maxsize=1024)(wire.decode)
 
 
 def positions(connection: sqlite3.Connection) -> dict[str, Position]:

@@ -43,8 +43,11 @@ CREATE TABLE IF NOT EXISTS thread_items (
 );
 """
 
-_ITEMS = "SELECT item_id FROM thread_items WHERE thread_id = ?1 AND turn_id = ?2 AND item_type ="
-_ANSWERS = f"{_ITEMS} 'agentMessage' AND json_extract(item_json, '$.phase')"
+# SQLite takes a bare column from the row of the min or max, and needs no sorter for that.
+_ITEMS = "(rollout_ordinal) FROM thread_items WHERE thread_id = ?1 AND turn_id = ?2 AND item_type ="
+_FIRST_PROMPT = f"SELECT item_id FROM (SELECT item_id, min{_ITEMS} 'userMessage')"
+_LAST_ANSWER = f"""SELECT item_id FROM (SELECT item_id, max{_ITEMS} 'agentMessage'
+    AND json_extract(item_json, '$.phase') IS {{}})"""
 _RUNNING = "WHERE thread_id = ?1 AND turn_id = ?2 AND status = 'inProgress'"
 
 
@@ -52,10 +55,10 @@ class Projector:
     # Each turn event also picks the turn's summary from the items that are stored by then.
     upsert_turn = f"""
         INSERT INTO thread_turns VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
-            ({_ITEMS} 'userMessage' ORDER BY rollout_ordinal),
+            ({_FIRST_PROMPT}),
             coalesce(
-                ({_ANSWERS} = 'final_answer' ORDER BY rollout_ordinal DESC),
-                ({_ANSWERS} IS NULL AND ?5 IS NOT NULL ORDER BY rollout_ordinal DESC)))
+                ({_LAST_ANSWER.format("'final_answer'")}),
+                iif(?5 IS NULL, NULL, ({_LAST_ANSWER.format("NULL")}))))
         ON CONFLICT DO UPDATE SET
             rollout_end_ordinal = ?5, rollout_end_byte_offset = ?6, status = ?7, error_json = ?8,
             started_at = ?9, completed_at = ?10, duration_ms = ?11,

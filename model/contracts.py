@@ -171,10 +171,10 @@ def strict_policy(kind: LineClass, ordinal: int | None, expected: int) -> bool:
     """
     found = projection.verdict("strict", line(kind, ordinal), expected, 0)
     if kind == "blank" or (kind == "bad" and ordinal is None):
-        return found is Verdict.SKIP
+        return found == "skip"
     if ordinal == expected and kind in ("good", "bad"):
-        return found is (Verdict.APPLY if kind == "good" else Verdict.CONSUME)
-    return found is Verdict.STOP
+        return found == ("apply" if kind == "good" else "consume")
+    return found == "stop"
 
 
 def one_excuses_all(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
@@ -194,13 +194,13 @@ def deferred_policy(kind: LineClass, ordinal: int | None, expected: int, pending
     """
     found = projection.verdict("deferred", line(kind, ordinal), expected, pending)
     if kind == "blank":
-        return found is (Verdict.HOLD if pending else Verdict.SKIP)
+        return found == ("hold" if pending else "skip")
     if kind == "bad":
         repeated = ordinal is not None and ordinal < expected
-        return found is (Verdict.STOP if repeated else Verdict.HOLD)
+        return found == ("stop" if repeated else "hold")
     if ordinal is not None and 0 <= ordinal - expected <= pending:
-        return found is (Verdict.HOLD if kind == "undated-item" else Verdict.APPLY)
-    return found is Verdict.STOP
+        return found == ("hold" if kind == "undated-item" else "apply")
+    return found == "stop"
 
 
 def repeat_applied(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
@@ -216,8 +216,8 @@ def tolerant_policy(kind: LineClass, ordinal: int | None, expected: int) -> bool
     """
     found = projection.verdict("tolerant", line(kind, ordinal), expected, 0)
     if kind in ("blank", "bad") or ordinal is None or ordinal < expected:
-        return found is Verdict.SKIP
-    return found is (Verdict.CONSUME if kind == "undated-item" else Verdict.APPLY)
+        return found == "skip"
+    return found == ("consume" if kind == "undated-item" else "apply")
 
 
 class OwnFromTheStart(Projection):

@@ -15,11 +15,11 @@ survive there is no floor at all.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
 from functools import partial
 from typing import NamedTuple
 
 from rollcheck.model.calls import Death, ListedTurn, Outcome, Profile, Request
+from rollcheck.model.copying import copy
 from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script
 
 Tokens = tuple[str, ...]
@@ -144,7 +144,8 @@ class Thread:
             reachable, self.established = self.past, False
         if self.since != "second-writer" or reachable:
             self.since = "crash" if reachable or len(self.live) > 1 else "resume"
-        self.live = list(dict.fromkeys(self.live + reachable))
+        if reachable or len(self.live) > 1:
+            self.live = list(dict.fromkeys(self.live + reachable))
         self.behind, self.loaded = [], False
 
     def converse(self, script: Script, outcome: Outcome) -> Iterator[Request]:

@@ -4,10 +4,9 @@ The reference gets the same rows from SQL upserts. Nothing here knows about SQL.
 """
 
 from collections.abc import Callable, Iterable
-from copy import copy
-from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from rollcheck.model.copying import copy
 from rollcheck.model.records import (
     BAD,
     BLANK,
@@ -21,26 +20,26 @@ from rollcheck.model.records import (
     texts,
 )
 
-
-class Verdict(Enum):
-    APPLY = "apply"  # Move past the line, take its ordinal and change rows.
-    CONSUME = "consume"  # Move past the line and take its ordinal.
-    SKIP = "skip"  # Move past the line.
-    HOLD = "hold"  # Stay before the line until a later one is applied.
-    STOP = "stop"
+Verdict = Literal[
+    "apply",  # Move past the line, take its ordinal and change rows.
+    "consume",  # Move past the line and take its ordinal.
+    "skip",  # Move past the line.
+    "hold",  # Stay before the line until a later one is applied.
+    "stop",
+]
 
 
 def verdict(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
     """What a policy does with a line, given the bad lines that are `pending` before it."""
     ordinal, bad = record.ordinal, record.kind == BAD
     if record.kind == BLANK:
-        return Verdict.HOLD if pending else Verdict.SKIP
+        return "hold" if pending else "skip"
     if policy == "strict":
         if bad and ordinal is None:
-            return Verdict.SKIP
+            return "skip"
         if ordinal != expected or (record.time is None and not bad):
-            return Verdict.STOP
-        return Verdict.CONSUME if bad else Verdict.APPLY
+            return "stop"
+        return "consume" if bad else "apply"
     undated = (
         record.time is None
         and record.kind == "item_completed"
@@ -48,13 +47,13 @@ def verdict(policy: Policy, record: Record, expected: int, pending: int) -> Verd
     )
     if policy == "tolerant":
         if bad or ordinal is None or ordinal < expected:
-            return Verdict.SKIP
-        return Verdict.CONSUME if undated else Verdict.APPLY
+            return "skip"
+        return "consume" if undated else "apply"
     if ordinal is None:
-        return Verdict.HOLD if bad else Verdict.STOP
+        return "hold" if bad else "stop"
     if ordinal < expected or (not bad and ordinal > expected + pending):
-        return Verdict.STOP
-    return Verdict.HOLD if bad or undated else Verdict.APPLY
+        return "stop"
+    return "hold" if bad or undated else "apply"
 
 
 class Summary(NamedTuple):
@@ -154,12 +153,16 @@ class Projection:
         self.describe = describe
         self.first_own: int = header.get("subagent_history_start_ordinal") or 0
         base = header.get("history_base") or {}
-        self.position = Position(0, base.get("end_ordinal_exclusive", 0))
+        self.offset, self.ordinal = 0, base.get("end_ordinal_exclusive", 0)
         self.pending = 0
         self.offset_read = 0
         self.stopped: Position | None = None  # The line that stopped it, and the ordinal due.
         self.turns: dict[str, TurnRow] = {}
         self.items: dict[str, dict[str, ItemRow]] = {}  # By turn id, then item id.
+
+    @property
+    def position(self) -> Position:
+        return Position(self.offset, self.ordinal)
 
     def copy(self) -> "Projection":
         twin = copy(self)
@@ -173,19 +176,19 @@ class Projection:
         self.offset_read = end = start + length
         if self.stopped:
             return
-        expected = self.position.ordinal
-        found = verdict(self.policy, record, expected, self.pending)
-        if found is Verdict.APPLY or found is Verdict.CONSUME:
-            assert record.ordinal is not None
-            self.position, self.pending = Position(end, record.ordinal + 1), 0
-            if found is Verdict.APPLY and record.ordinal >= self.first_own:
-                self.apply(record, record.ordinal, start, end)
-        elif found is Verdict.SKIP:
-            self.position = Position(end, expected)
-        elif found is Verdict.HOLD:
+        found = verdict(self.policy, record, self.ordinal, self.pending)
+        if found in ("apply", "consume"):
+            ordinal = record.ordinal
+            assert ordinal is not None
+            self.offset, self.ordinal, self.pending = end, ordinal + 1, 0
+            if found == "apply" and ordinal >= self.first_own:
+                self.apply(record, ordinal, start, end)
+        elif found == "skip":
+            self.offset = end
+        elif found == "hold":
             self.pending += record.kind != BLANK
         else:
-            self.stopped = Position(start, expected)
+            self.stopped = Position(start, self.ordinal)
 
     def apply(self, record: Record, ordinal: int, start: int, end: int) -> None:
         """Change the rows for a line that the policy has accepted."""

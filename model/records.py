@@ -130,9 +130,9 @@ class ItemRow(NamedTuple):
 def texts(item: Json) -> list[str]:
     """The text parts of a message."""
     found, content = [], item.get("content")
-    for part in content if isinstance(content, list) else ():
-        if isinstance(part, dict) and isinstance(part.get("text"), str):
-            found.append(part["text"])
+    for part in content if type(content) is list else ():
+        if type(part) is dict and type(text := part.get("text")) is str:
+            found.append(text)
     return found
 
 

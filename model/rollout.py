@@ -9,10 +9,10 @@ so a late duplicate cannot merge two turns.
 """
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any, NamedTuple
 
 from rollcheck.model import records
+from rollcheck.model.copying import copy
 from rollcheck.model.records import Json, Record, Restored, Window, message, texts
 
 

@@ -51,7 +51,7 @@ class Item(NamedTuple):
     call_id: str | None = None  # Pairs a call with its output.
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def token_of(item: Item) -> str | None:
     """An item's token, marked if it stands under the wrong role."""
     found = TOKEN.search(item.text)

@@ -67,7 +67,7 @@ class Fold(NamedTuple):
         return rollout.restored()
 
     def projection_at(self, offset: int) -> Projection:
-        if offset == self.projection.position.offset and not self.projection.stopped:
+        if offset == self.projection.offset and not self.projection.stopped:
             return self.projection
         projection = Projection(self.rollout.header, self.projection.policy)
         for line, record in whole_lines(self.data[:offset]):

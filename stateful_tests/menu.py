@@ -116,7 +116,7 @@ class Menu:
             with closing(Runner(self.target.open(), Judge(self.target.profile, ()))) as runner:
                 with suppress(Violated):
                     for step in (*self._prelude, shape):
-                        runner.points = ()
+                        runner.outcome = None
                         runner.run(step)
                 for name in runner.points:
                     counts[name] = counts.get(name, 0) + 1

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 
 from rollcheck.model import observations as seen
 from rollcheck.model.calls import ListedTurn, LogFile, Outcome, View
 from rollcheck.model.conversation import Thread, may_list
+from rollcheck.model.copying import copy
 from rollcheck.model.records import Record
 from rollcheck.model.results import Breach
 from rollcheck.model.script import Script, tokens_of, told_cwd

@@ -7,12 +7,12 @@ runner that is given the crash image for its site.
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
-from copy import copy
 from functools import lru_cache
 
 from rollcheck.model import calls
 from rollcheck.model.calls import Call, Death, Injection, Outcome, Strike
 from rollcheck.model.conversation import Change, State, Thread
+from rollcheck.model.copying import copy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.observations import Called, CommitSeen, ThreadsSeen
 from rollcheck.model.results import Breach
@@ -54,19 +54,21 @@ class Runner:
         self.turns = 0
         self.faults: set[str] = set()  # The kinds that have taken effect.
         self.projections: list[bytes] = []  # As it stood before each of the last few steps.
-        self.points: tuple[str, ...] = ()  # Of the last call that a step made.
+        self.outcome: Outcome | None = None  # Of the last call that a step made.
         # What the fault steps around an operation ask of its call.
         self.injections: list[Injection] = []
         self.mishap: Mishap | None = None
         self.sweeping = False
         self.fired: set[Injection] = set()
-        self.missed: str | None = (
-            None  # A point that the last step was to strike, and never passed.
-        )
+        self.missed: str | None = None  # A point that the last step was to strike, in vain.
 
     @property
     def features(self) -> frozenset[str]:
         return self.site.profile.features
+
+    @property
+    def points(self) -> tuple[str, ...]:
+        return self.outcome.points if self.outcome else ()
 
     def close(self) -> None:
         self.judge.tally(self.observer.checked, self.faults, self.observer.breaches)
@@ -194,7 +196,7 @@ class Runner:
             self.check_images(thread, effect, outcome, images)
         else:
             outcome = self.site.call(call, self.injections)
-        self.points = outcome.points
+        self.outcome = outcome
         if outcome.status == "died" and not (outcome.struck or self.faults or self.turns > 1):
             raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
         self.observer.see_call(Called(thread, call, outcome))

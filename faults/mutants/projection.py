@@ -128,7 +128,7 @@ class OffsetCountsCharacters(Projector):
 class CommentaryAsSummary(Projector):
     """The last agent message summarises the turn, whatever its phase."""
 
-    upsert_turn = replaced(Projector.upsert_turn, "IS NULL AND", "IS NOT 'x' AND")
+    upsert_turn = replaced(Projector.upsert_turn, "IS NULL)", "IS NOT 'x')")
 
 
 @mutant("inherited-records-projected", breaks="listing-as-told")

@@ -119,4 +119,6 @@ def resume_restores_session(seen: ResumeSeen) -> Compare:
     live, resumed = seen.live.inner, seen.resumed.inner
     if live is None or resumed is None or seen.thread.untold:
         return None
+    if live.state == resumed.state:
+        return True, True
     return differing(live.state._asdict(), resumed.state._asdict())

@@ -1,5 +1,7 @@
 """What the log must hold. These judge a target against its own files."""
 
+from collections.abc import Sequence
+
 from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
 from rollcheck.model.observations import LogGrew, LogSeen
 from rollcheck.model.records import BAD, BLANK
@@ -39,15 +41,15 @@ def ordinals_rise(seen: LogGrew) -> Compare:
             highest = highest if record.ordinal is None else record.ordinal
             continue
         if seen.thread.legacy:
-            allowed: list[int | None] = [None]
+            allowed: Sequence[int | None] = (None,)
         elif last is None:
             base = record.payload.get("history_base")
             allowed = [base["end_ordinal_exclusive"] if base else 0]
         else:
             # A store may take or reuse the ordinal of a line that it does not understand.
-            allowed = list(range(last + 1, max(last, highest or 0) + 2))
+            allowed = range(last + 1, (highest if highest and highest > last else last) + 2)
         if record.ordinal not in allowed:
-            return one_of(allowed, record.ordinal)
+            return one_of(list(allowed), record.ordinal)
         last = record.ordinal
     return True, True
 

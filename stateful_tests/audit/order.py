@@ -74,7 +74,7 @@ class Order:
     def project(self, record: Record, length: int, expected: int, unknown: bool) -> None:
         for projection in self.projections:
             if not self.following or projection.stopped:
-                projection.position = Position(self.seen.offset, expected)
+                projection.offset, projection.ordinal = self.seen.offset, expected
                 projection.pending, projection.stopped = 0, None
             # The strict releases give no ordinal to a line that they cannot decode.
             blind = projection.policy == "strict" and (unknown or record.kind == BAD)

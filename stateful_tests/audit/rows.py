@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from rollcheck.model.projection import Projection, Verdict, verdict
+from rollcheck.model.projection import Projection, verdict
 from rollcheck.model.records import ItemRow, Json, Position, Record, TurnRow, texts
 from rollcheck.stateful_tests.audit.snapshots import FIELDS, item_type
 
@@ -90,7 +90,7 @@ class Rows:
     def feed(self, record: Record, ordinal: int, start: int, end: int) -> None:
         if ordinal < self.model.first_own:
             return
-        if not record.time and verdict("tolerant", record, ordinal, 0) is not Verdict.APPLY:
+        if not record.time and verdict("tolerant", record, ordinal, 0) != "apply":
             return
         turn = record.payload.get("turn_id")
         if turn != self.current:

@@ -40,7 +40,7 @@ def cursor_equals_model(
     """
     start, record = Position(100, expected), line(kind, ordinal)
     cursor, model = cursor_at(policy, start), Projection({}, policy)
-    model.position = start
+    model.offset, model.ordinal = start
     cursor.pending = model.pending = pending
     cursor.offset_read = model.offset_read = 150 if pending else 100
     model.feed(record, length)

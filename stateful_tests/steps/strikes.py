@@ -5,7 +5,7 @@ from typing import Any
 from attrs import evolve
 
 from rollcheck.faults.tears import CUTS, UNSYNCED
-from rollcheck.model.calls import Contest, Death, Injection, Strike
+from rollcheck.model.calls import Contest, Death, Injection, Outcome, Strike
 from rollcheck.model.script import Mishap
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, operation, point, step
@@ -26,12 +26,17 @@ def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
     return fired
 
 
-def die(runner: Runner, death: Death, strike: Strike, during: Step | None) -> None:
-    """With no point, or one that the call never reaches, the death follows the call."""
+def die(runner: Runner, death: Death, strike: Strike, during: Step | None) -> bool:
+    """With no point, or one that the call never reaches, the death follows the call.
+
+    Returns whether it struck as written.
+    """
     if during and not strike.at:
         runner.run_nested(during)
-    if not (strike.at and inject(runner, strike, during)):
-        runner.stop(death, strike.unsynced)
+    if strike.at and inject(runner, strike, during):
+        return True
+    runner.stop(death, strike.unsynced)
+    return not strike.at
 
 
 def cut_choice() -> str:
@@ -55,8 +60,8 @@ class Crash(Step):
     at: str = point()
     cut: str = cut_choice()
 
-    def run(self, runner: Runner) -> None:
-        die(runner, "kill", Strike("kill", self.at, self.cut), self.during)
+    def run(self, runner: Runner) -> bool:
+        return die(runner, "kill", Strike("kill", self.at, self.cut), self.during)
 
 
 @step("power-loss", needs="power-loss", fault=True, area="reconstruction projection", weight=2)
@@ -68,9 +73,9 @@ class PowerLoss(Step):
     cut: str = cut_choice()
     unsynced: str = choice(UNSYNCED[0], rare=UNSYNCED[1:])
 
-    def run(self, runner: Runner) -> None:
+    def run(self, runner: Runner) -> bool:
         strike = Strike("power-loss", self.at, self.cut, self.unsynced)
-        die(runner, "power-loss", strike, self.during)
+        return die(runner, "power-loss", strike, self.during)
 
 
 @step("crash-sweep", needs="images", fault=True)
@@ -144,16 +149,22 @@ class Race(Step):
         inject(runner, Contest(self.projectors, (self.first, self.then)), self.during)
 
 
-def stumble(runner: Runner, mishap: Mishap, during: Any) -> None:
-    """Run a step that compacts, with something wrong in its surroundings."""
+def stumble(runner: Runner, mishap: Mishap, during: Any) -> bool:
+    """Run a step with something wrong around its compaction. Returns whether it got that far."""
     during = during or Turn()
     if isinstance(during, Turn) and "auto-compaction" in runner.features:
         during = evolve(during, overflow=during.overflow or "tool")
-    runner.mishap = mishap
+    runner.mishap, runner.outcome = mishap, None
     try:
         runner.run_nested(during)
     finally:
         runner.mishap = None
+    outcome: Outcome | None = runner.outcome
+    if outcome is None:
+        return False
+    if mishap == "pre_compact":
+        return outcome.ending == "interrupted"
+    return any(request.kind == "summary" for request in outcome.requests)
 
 
 @step("summary-fails", needs="summary-errors", fault=True, area="checkpoints")
@@ -162,8 +173,8 @@ class SummaryFails(Step):
 
     during: Step | None = operation("compact", "turn")
 
-    def run(self, runner: Runner) -> None:
-        stumble(runner, "summary-fails", self.during)
+    def run(self, runner: Runner) -> bool:
+        return stumble(runner, "summary-fails", self.during)
 
 
 @step("hook-stop", needs="hooks", fault=True, area="checkpoints")
@@ -173,5 +184,5 @@ class HookStop(Step):
     during: Step | None = operation("compact", "turn")
     hook: Mishap = choice("pre_compact", "post_compact")
 
-    def run(self, runner: Runner) -> None:
-        stumble(runner, self.hook, self.during)
+    def run(self, runner: Runner) -> bool:
+        return stumble(runner, self.hook, self.during)

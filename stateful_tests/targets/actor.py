@@ -26,7 +26,7 @@ class ItemCache(dict[int, tuple[Json, Item]]):
     """Model items are never changed, and the same ones are in every view of a history."""
 
     def items_of(self, history: list[Json]) -> tuple[Item, ...]:
-        if len(self) > 4096:
+        if len(self) > 256:
             self.clear()
         known = self.get
         return tuple([(known(id(item)) or self.add(item))[1] for item in history])

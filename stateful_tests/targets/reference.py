@@ -118,7 +118,7 @@ class ReferenceSite(Site):
             tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
         self.target.run(tasks)
         process.points, process.commits = Points(), None
-        actor.session = None  # A cycle would keep every crash image's objects out of the caches.
+        actor.session = None  # With no cycle, a closed site is freed at once.
         outcome = Outcome("died", struck=True) if points.death else self.outcome
         assert outcome is not None
         if points.death:

@@ -46,7 +46,7 @@ def shown(item: Json) -> tuple[str | None, str]:
     return item.get("phase"), item.get("text") or "".join(texts(item))
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def _shown_short(item_json: str) -> tuple[str | None, str]:
     return shown(orjson.loads(item_json))
 
