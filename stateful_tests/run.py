@@ -71,6 +71,7 @@ class Run:
         self.findings = Findings(
             target, self.result, options.out, options.invariants, options.plugins
         )
+        self.steps_free = 0  # Those of saved scenarios, which the budget does not pay for.
         self.share: float | None = None  # Set by a driver that has no budget.
         self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.
         self.saver: Callable[[], None] = lambda: None
@@ -120,7 +121,8 @@ class Run:
             return self.share
         if self.options.seconds is not None:
             return (time.monotonic() - self.started) / max(self.options.seconds, 1e-9)
-        return self.result.steps / (self.options.steps or self.target.steps_budget)
+        spent = self.result.steps - self.steps_free
+        return spent / (self.options.steps or self.target.steps_budget)
 
     @property
     def over(self) -> bool:

@@ -116,9 +116,10 @@ def test_a_clone_leaves_the_original_untouched(target):
 
 
 def test_without_tracing_the_report_says_what_was_left_out(cli, codex, tmp_path):
-    options = ("--generated-only", "--faults", "kill,power-loss", "--time", "0.1", "--out", "out")
+    options = ("--generated-only", "--time", "0.1", "--out", "out")
+    options += ("--faults", "kill,power-loss")
     done = cli("check", f"codex:{codex}", *options, env={"ROLLCHECK_TRACING": "off"})
-    assert done.returncode == 0
+    assert done.returncode == 2  # A fault that was asked for by name went unchecked.
     assert "ROLLCHECK_TRACING is off" in done.stderr
     result = json.loads((tmp_path / "out/result.json").read_text())
     assert result["faults_unsupported"] == ["power-loss"]

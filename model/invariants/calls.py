@@ -90,7 +90,8 @@ def single_writer(seen: Called) -> Compare:
     if not (seen.rival and isinstance(seen.call, Resume) and seen.thread):
         return None
     shared = seen.thread.profile.second_writer == "shared"
-    return "ok" if shared else "refused", seen.outcome.status
+    status = seen.outcome.status
+    return "ok" if shared else "refused", _answer(seen) if status == "died" else status
 
 
 @invariant("threads-listed", on=ThreadsSeen, needs="thread-list")

@@ -12,7 +12,7 @@ from rollcheck.impl.logs import Span
 from rollcheck.model import records
 from rollcheck.model.diagnoses import Place
 from rollcheck.model.projection import Projection
-from rollcheck.model.records import BAD, BLANK, TERMINALS, Policy, Position, Record
+from rollcheck.model.records import BAD, BLANK, TERMINALS, Policy, Record
 from rollcheck.stateful_tests.audit.disk import PastLimit
 from rollcheck.stateful_tests.audit.lines import Flaw, flaw_of
 from rollcheck.stateful_tests.audit.sightings import Sightings

@@ -36,7 +36,8 @@ def run_saved(run: Run, folders: Iterable[Path]) -> None:
             # Ours are shrunk already, and some aim at points that only Codex has.
             ours = path.parent == scenario.SAVED
             watch = None if ours else noting_misses(run, f"{path.name}: ")
-            run.note((), execute(run.target, steps, run.judge, watch=watch), minimal=ours)
+            run.steps_free += len(steps)
+            run.note(steps, execute(run.target, steps, run.judge, watch=watch), minimal=ours)
         else:
             run.result.skipped.append(f"{path.name}: the run ended first")
 

@@ -2,13 +2,16 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import lru_cache
+from pathlib import Path
 
 import orjson
 
 from rollcheck.faults.process import LINE_CACHED_MAX, decode
 from rollcheck.impl.logs import rollout_id
 from rollcheck.model.calls import LogFile, Rows
+from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import ItemRow, Json, Position, TurnRow, texts
 from rollcheck.model.script import TOKEN, Item
 
@@ -85,6 +88,18 @@ def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
     ):
         rows.items.setdefault(row[0], {})[row[1]] = ItemRow._make((*row, *shown_json(item_json)))
     return rows
+
+
+def rows_in(path: Path, name: str) -> Rows:
+    """Of a database that a running process may be writing, or may not have created yet."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+            db.execute("BEGIN")
+            return stored_rows(db, name)
+    except sqlite3.OperationalError as error:
+        if path.exists() and "no such table" not in str(error):
+            raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
+        return Rows(None, {}, {})
 
 
 def date_by_start(rows: Rows, log: bytes) -> None:

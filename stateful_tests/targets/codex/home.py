@@ -123,12 +123,7 @@ class Home:
         return rollouts.lineage(name, files, lambda name: files[name].read_bytes())
 
     def rows(self, name: str) -> Rows:
-        try:
-            with closing(_read_only(self.path / PROJECTION)) as db:
-                db.execute("BEGIN")
-                return rollouts.stored_rows(db, name)
-        except sqlite3.OperationalError:  # Codex creates it when it first projects.
-            return Rows(None, {}, {})
+        return rollouts.rows_in(self.path / PROJECTION, name)
 
     def save_projection(self) -> bytes:
         """Its files as they are. After a kill SQLite may be unable to read them without writing."""
@@ -140,7 +135,3 @@ class Home:
             path.unlink()
         if saved:
             write_folder(self.path, marshal.loads(saved))
-
-
-def _read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)

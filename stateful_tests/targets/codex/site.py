@@ -168,8 +168,10 @@ class CodexSite(TracedSite):
                 params["cursor"] = page["nextCursor"]
                 if params["cursor"] is None:
                     break
-        except (Declined, Gone) as error:
-            return [ListedTurn("", f"the listing failed: {error}", ())]
+        except Declined as declined:
+            return [ListedTurn("", f"the listing failed: {declined}", ())]
+        except Gone as gone:
+            return [ListedTurn("", f"died: {gone}", ())]
         return [_listed(turn) for turn in (turns[::-1] if descending else turns)]
 
     def logs(self, thread: str) -> list[LogFile]:

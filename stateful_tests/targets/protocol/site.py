@@ -1,9 +1,7 @@
 """The harness's calls, as requests to an adapter."""
 
 import marshal
-import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -180,16 +178,7 @@ class AdapterSite(TracedSite):
         self.rollouts()[name].write_bytes(data)
 
     def rows(self, name: str) -> Rows:
-        path = self.folder / self.greeting["projection"]
-        try:
-            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-                return rollouts.stored_rows(db, name)
-        except sqlite3.OperationalError as error:
-            if "no such column" in str(error):
-                raise HarnessError(f"`rows` is declared, but {path.name} has {error}") from None
-            if path.exists() and "no such table" not in str(error):
-                raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
-            return Rows(None, {}, {})  # It is not created yet.
+        return rollouts.rows_in(self.folder / self.greeting["projection"], name)
 
     def projection_files(self) -> list[Path]:
         return self.matching(self.greeting["projection"].rstrip("*") + "*")
