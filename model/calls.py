@@ -24,6 +24,7 @@ class Profile:
     second_writer: Literal["refused", "shared"] = "refused"
     ordinals: Policy = "strict"
     repeatable: bool = False  # Equal steps always give equal results.
+    fast: bool = False  # A step takes about a millisecond, so a search need not husband them.
 
 
 # Calls

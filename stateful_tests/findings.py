@@ -95,7 +95,7 @@ class Findings:
 
     def worth_a_look(self, count: int) -> bool:
         """Another bug can hide behind a likely cause, so some such failures are shrunk anyway."""
-        if self.target.profile.repeatable:
+        if self.target.profile.fast:
             return count < 8 or count % 16 == 0
         return count in (4, 16) or count % 64 == 0
 

@@ -34,7 +34,7 @@ def setting_of(runner: Runner) -> str:
 class Guide:
     def __init__(self, menu: Menu, random: Random, images: Novelty, judge: Judge) -> None:
         self.menu, self.random, self.images, self.judge = menu, random, images, judge
-        self.candidates = 4 if menu.target.profile.repeatable else 12
+        self.candidates = 4 if menu.target.profile.fast else 12
         self.tried: Counter[Hashable] = Counter()
         self.earlier: dict[str, None] = {}  # The kinds of step in this scenario so far.
 
@@ -81,7 +81,7 @@ class Guide:
         if Sweep not in self.menu.kinds or not step.sweepable:
             return step
         sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
-        cheap = self.menu.target.profile.repeatable
+        cheap = self.menu.target.profile.fast
         seldom = cheap and roll() * (1 + self.tried[sort]) ** 0.5 < 0.7
         if seldom or (roll() * place < 3 and self.images.due(self.judge)):
             self.tried[sort] += 1

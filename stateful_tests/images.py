@@ -44,7 +44,7 @@ class Novelty:
         judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
         self.earn(judge)
         roll, kinds = self.random.random, self.kinds
-        if not runner.site.profile.repeatable:  # Few are checked, so each mode gets its firsts.
+        if not runner.site.profile.fast:  # Few are checked, so each mode gets its firsts.
             images = [image._replace(family=(image.family, legacy)) for image in images]
         # A log with a very long message costs several times as much, and recovers no differently.
         long = any(thread.long for thread in runner.threads)

@@ -296,7 +296,7 @@ class Runner:
     def _recover_twice(self, threads: list[Thread]) -> None:
         # Where calls are cheap, reading every view after each would be most of the cost, and
         # whatever they did wrong is still there to be seen after the second recovery.
-        with self.observer.glancing() if self.site.profile.repeatable else nullcontext():
+        with self.observer.glancing() if self.site.profile.fast else nullcontext():
             for thread in threads:
                 if self.resume(thread) and self.shown_for_good(thread):
                     # If a change of setting is in doubt, ask for the old one back.

@@ -88,14 +88,9 @@ class InstallCancellable(Session):
     async def install(
         self, summary: str, items: list[Json], reference: Json | None, baseline: Json | None
     ) -> None:
-        items = history.with_ids(items, self.mint)
-        self.advance_window()
-        self.replace_history(items, reference, baseline)
+        self.history = items
         await self.agent.emit({"type": "history_replaced"})
-        self.record_checkpoint(summary, items)
-        self.record_baselines(reference, baseline)
-        self.session_start_sources.append("compact")
-        await self.persist()
+        await super().install(summary, items, reference, baseline)
 
 
 @mutant("install-undone-on-failure", breaks="log-holds-history")

@@ -24,7 +24,7 @@ def _lost(seen: HistorySeen) -> list[str]:
 
 @invariant("resume-equals-live", on=HistorySeen)
 def resume_equals_live(seen: HistorySeen) -> Compare:
-    """After a restart with everything saved, the history is what it was before."""
+    """After a restart the history is as it was last acknowledged, or last shown by a resume."""
     return _allowed(seen, "resume")
 
 

@@ -48,7 +48,7 @@ def run_machines(run: Run) -> None:
         if run.over:
             raise Leave
 
-    rate = IMAGES_PER_STEP if run.target.profile.repeatable else IMAGES_PER_SLOW_STEP
+    rate = IMAGES_PER_STEP if run.target.profile.fast else IMAGES_PER_SLOW_STEP
     images = Novelty(run.options.seed, rate)
     dealer = Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge))
     machines = [

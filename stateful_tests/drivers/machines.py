@@ -74,7 +74,7 @@ def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
 def opening(chooser: Chooser, menu: Menu, legacy: bool) -> list[Step]:
     """A real program gets through few steps, too few to leave sweeps to the choice of rules."""
     *settings, turn = menu.opening(chooser, legacy)
-    if menu.target.profile.repeatable:
+    if menu.target.profile.fast:
         return [*settings, turn]
     if "rate-limits" in menu.features and not settings:  # As real servers mostly send them.
         turn = evolve(turn, **{"floats": chooser.pick("opening.floats", (True, True, False))})

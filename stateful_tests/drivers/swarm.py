@@ -47,7 +47,8 @@ class Fuzzer:
         self.weather: deque[type[Step] | None] = deque([None, None, *ambient])
         self.random.shuffle(self.weather)
         self.guide = Guide(self.menu, self.random, self.images, run.judge)
-        self.opening = OPENING_STEPS if run.target.profile.repeatable else 0
+        self.opening = OPENING_STEPS if run.target.profile.fast else 0
+        self.longest = 14 if run.target.profile.fast else 8  # Shrinking costs its square.
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -98,7 +99,7 @@ class Fuzzer:
             for kind in Turn, *random.choices(self.growing, k=random.randint(1, 3)):
                 yield guide.take(kind.choose(chooser, self.menu), self.setting)
         outsiders = guide.candidates // 4
-        for _ in range(random.randint(3, 14)):
+        for _ in range(random.randint(3, self.longest)):
             candidates = random.choices(kinds, k=guide.candidates - outsiders)
             candidates += random.choices(self.kinds, self.weights, k=outsiders)
             step = guide.best(candidates, chooser, self.setting)

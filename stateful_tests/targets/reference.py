@@ -52,6 +52,7 @@ class ReferenceTarget(Target):
             retains="user-messages",
             survives=("kill", "power-loss"),
             repeatable=True,
+            fast=True,
         )
         self.store = store
         self.storage: Callable[[Image], Storage] = FileStorage if real_files else MemoryStorage

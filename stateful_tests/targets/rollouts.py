@@ -1,6 +1,8 @@
 """Reading a Codex-format store from outside: its model items, log files and history tables."""
 
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import lru_cache
@@ -16,6 +18,9 @@ from rollcheck.model.records import ItemRow, Json, Position, TurnRow, texts
 from rollcheck.model.script import TOKEN, Item
 
 LISTED_TYPES = ("userMessage", "agentMessage")
+NO_ROWS = Rows(None, {}, {})
+TABLES = """SELECT 1 FROM sqlite_master
+    WHERE name IN ('thread_history_projection_state', 'thread_turns', 'thread_items')"""
 
 
 def item_of(item: Json) -> Item:
@@ -93,13 +98,21 @@ def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
 def rows_in(path: Path, name: str) -> Rows:
     """Of a database that a running process may be writing, or may not have created yet."""
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            db.execute("BEGIN")
-            return stored_rows(db, name)
+        return _rows_in(f"{path.as_uri()}?mode=ro", name) if path.exists() else NO_ROWS
     except sqlite3.OperationalError as error:
-        if path.exists() and "no such table" not in str(error):
+        if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
             raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
-        return Rows(None, {}, {})
+    # A crash left a journal to roll back. In the store's own folder that is the store's job.
+    with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
+        for part in path.parent.glob(f"{path.name}*"):
+            shutil.copy(part, scratch)
+        return _rows_in(Path(scratch, path.name).as_uri(), name)
+
+
+def _rows_in(uri: str, name: str) -> Rows:
+    with closing(sqlite3.connect(uri, uri=True)) as db:
+        db.execute("BEGIN")
+        return stored_rows(db, name) if len(db.execute(TABLES).fetchall()) == 3 else NO_ROWS
 
 
 def date_by_start(rows: Rows, log: bytes) -> None:

@@ -11,6 +11,8 @@ from functools import partial
 
 import pytest
 
+from rollcheck.faults.tracing.folder import write_folder
+from rollcheck.impl.projector import SCHEMA
 from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets import load_target
@@ -155,7 +157,7 @@ def test_tables_with_other_columns_are_not_taken_for_an_empty_projection():
         with closing(sqlite3.connect(site.folder / "index.db")) as db:
             for table in ("thread_history_projection_state", "thread_turns", "thread_items"):
                 db.execute(f"CREATE TABLE {table} (other)")
-        with pytest.raises(HarnessError, match=r"index\.db has no such column"):
+        with pytest.raises(HarnessError, match=r"index\.db: no such column"):
             site.rows("log")
 
 
@@ -168,3 +170,17 @@ def test_a_locked_projection_is_not_taken_for_an_empty_one(monkeypatch):
             db.execute("BEGIN EXCLUSIVE")
             with pytest.raises(HarnessError, match=r"index\.db: database is locked"):
                 site.rows("log")
+
+
+def test_rows_are_read_past_a_journal_that_a_crash_left_and_the_store_is_not_touched():
+    with closing(AdapterSite(None, Profile("toy"))) as site:
+        site.greeting["projection"] = "index.db"
+        with closing(sqlite3.connect(site.folder / "index.db", isolation_level=None)) as db:
+            db.executescript(f"{SCHEMA} PRAGMA cache_size = 1")
+            db.execute("INSERT INTO thread_history_projection_state VALUES ('log', 7, 1)")
+            db.execute("BEGIN")
+            db.execute("INSERT INTO thread_history_projection_state VALUES (zeroblob(1e5), 0, 0)")
+            crashed = site.files()
+        write_folder(site.folder, crashed)
+        assert site.rows("log.jsonl").position == (7, 1)
+        assert site.files() == crashed
