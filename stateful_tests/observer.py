@@ -132,19 +132,19 @@ class Observer:
             self.views[thread.ref] = view
         return view
 
-    def look(self, thread: Thread, resumed: bool = False) -> None:
-        """Compare every view of a loaded thread with the model and with each other."""
+    def look(self, thread: Thread, resumed: bool = False, projected: bool = True) -> None:
+        """Compare the views of a loaded thread with the model and with each other."""
         if not self.looking:
             return
         fresh = thread.since not in ("turn", "compaction")
         view = self.read(thread, resumed)
         lineage = self.lineage(thread)
         if not lineage:
-            return self.see_listing(thread, stopped=False)
+            return self.see_listing(thread, stopped=False) if projected else None
         policy = self.site.profile.ordinals
         before, fold, lines = self.folds.update(lineage, policy)
         self.new_lines = lines
-        if thread.listed:
+        if thread.listed and projected:
             if "rows" in self.features:
                 self.see_rows(thread, lineage[-1].name, fold)
             self.see_listing(thread, self.folds.stopped(lineage, policy))

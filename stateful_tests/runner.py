@@ -25,6 +25,7 @@ from rollcheck.stateful_tests.targets.base import CrashImage, Site
 
 scripted = lru_cache(maxsize=64)(Script)  # The crash images of one call all say the same.
 THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
+TURNS_READ = 64  # More than any generated scenario has before its first fault.
 
 # Updates a runner's model with a call's outcome. It may be applied to many copies of a runner.
 Effect = Callable[["Runner", Thread | None, Outcome], None]
@@ -213,9 +214,16 @@ class Runner:
             self.stopped("power-loss" if "power-loss" in effects else "kill")
         for seen in {thread: None, self.pick(0) if self.pick(0) is not newest else None: None}:
             if seen is not None and seen.loaded and not self.observer.breaches:
-                self.observer.look(seen, resumed=isinstance(call, calls.Resume))
+                self.observer.look(seen, isinstance(call, calls.Resume), self.projection_due(call))
         self.verdict()
         return outcome
+
+    def projection_due(self, call: Call) -> bool:
+        """Reading it all after every turn would make a long lead-up to a fault cost its square."""
+        if self.turns <= TURNS_READ or self.faults or self.injections or self.mishap:
+            return True
+        spacing = 1 << self.turns.bit_length() - 3  # Four times while the thread doubles.
+        return not isinstance(call, calls.Converse) or self.turns % spacing == 0
 
     def count_strikes(self, outcome: Outcome) -> None:
         struck = [point[:-1] for point in outcome.points if point.endswith("!")]

@@ -10,9 +10,12 @@ import pytest
 from rollcheck import api
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
+from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.step import CALLS, STEPS
-from rollcheck.stateful_tests.steps.operations import Turn
+from rollcheck.stateful_tests.steps.operations import Compact, Restart, Start, Turn
+from rollcheck.stateful_tests.steps.strikes import Crash, HookStop, Kill, PowerLoss, SummaryFails
 from rollcheck.stateful_tests.targets import load_target
 
 
@@ -148,3 +151,33 @@ def test_a_named_fault_that_never_took_effect_does_not_pass(cli, tmp_path, comma
     assert done.returncode == 2
     assert "dud was asked for, but never took effect" in done.stdout
     assert "torn-line was asked for, but is not supported" in done.stdout
+
+
+def checked(steps):
+    target = load_target("reference")
+    judge = Judge(target.profile)
+    assert execute(target, steps, judge) is None
+    return judge
+
+
+def test_a_long_thread_has_its_rows_read_seldom_until_a_fault_has_struck():
+    def reads(steps):
+        return checked(steps).invariants["rows-equal-log"]
+
+    assert reads([Turn()] * 64) - reads([Turn()] * 54) == 10
+    assert reads([Turn()] * 128) - reads([Turn()] * 64) == 4
+    assert reads([Kill(), *[Turn()] * 128]) - reads([Kill(), *[Turn()] * 64]) == 64
+
+
+@pytest.mark.parametrize(
+    ("struck", "missed"),
+    [
+        (Crash(Turn(), "model.respond"), Crash(Turn(), "model.summarise")),
+        (PowerLoss(Turn(), "model.respond"), PowerLoss(Turn(), "model.summarise")),
+        (HookStop(Compact()), HookStop(Start())),
+        (SummaryFails(Compact()), SummaryFails(Restart())),
+    ],
+)
+def test_a_fault_counts_only_if_it_struck(struck, missed):
+    assert checked([Turn(), struck]).steps[struck.name] == 1
+    assert checked([Turn(), missed]).steps[missed.name] == 0
