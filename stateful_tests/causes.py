@@ -16,18 +16,20 @@ ORDINARY = {"turn", "restart", "start", "kill", "inspect"}
 # Arguments that say where or how much, not what.
 INCIDENTAL = {"during", "thread", "at", "cut", "unsynced", "back", "first", "then", "turns", "drop"}
 INCIDENTAL |= {"gap", "size", "tools", "projectors", "lasting", "room"}
+ALIKE = {"compact": "compaction", "full-disk": "io-error"}
+NON_ASCII = ("cjk", "emoji")
 TOKEN = re.compile(r"\b[uacos]\d+(?:\.\d+)?(?:\(as \w+\))?")
 
 
 def traits(steps: Iterable[Step]) -> frozenset[str]:
     found = set()
     for step in (nested for each in steps for nested in each.chain()):
-        found.add("compaction" if step.name == "compact" else step.name)
+        found.add(ALIKE.get(step.name, step.name))
         for name, value in step.changed().items():
             if name == "overflow":
                 found.add("compaction")
             elif name not in INCIDENTAL:
-                found.add(f"{name}={value}")
+                found.add("text=non-ascii" if value in NON_ASCII else f"{name}={value}")
     return frozenset(found - ORDINARY)
 
 

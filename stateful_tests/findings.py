@@ -87,6 +87,9 @@ class Findings:
         if failure.unprovoked_death and not recurred:  # It may be the machine's fault.
             self.report_error(f"the target hung or died once: {failure.breaches[0].observed}")
             return
+        if likely and len(recurred) < self.replays:  # In a race, shrinking leaves idle steps in.
+            likely.count += 1
+            return
         violation = self.keep(
             failure._replace(evidence=recurred[0].evidence) if recurred else failure
         )

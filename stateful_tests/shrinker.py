@@ -13,8 +13,9 @@ from rollcheck.stateful_tests.steps.operations import Restart, Turn
 def shrink(
     failure: Failure, attempt: Callable[[list[Step]], Failure | None], seconds: float
 ) -> Failure:
-    """Keep any smaller scenario that breaks the same invariant first, until none does."""
+    """Keep any smaller scenario that still breaks the invariant, until none does."""
     deadline = time.monotonic() + seconds
+    invariant = failure.invariant
     tried = {tuple(failure.steps)}
     progress = True
     while progress:
@@ -29,7 +30,7 @@ def shrink(
                         continue
                     tried.add(tuple(steps))
                     found = attempt(steps)
-                    if found and found.invariant == failure.invariant:
+                    if found and any(each.invariant == invariant for each in found.breaches):
                         failure, progress = found, True
                         break
                 else:
@@ -58,6 +59,7 @@ def _variants(step: Step) -> Iterator[Step]:
     kinds = step.arguments
     if during:
         yield during
+    yield from step.milder()
     plain = {name: kinds[name].common[0] for name in changed if kinds[name].kind == "choice"}
     if len(plain) > 1:
         yield attrs.evolve(step, **plain)

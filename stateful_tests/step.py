@@ -4,7 +4,7 @@ A step is a frozen class whose fields are made by `choice`, `operation` or `poin
 threads and turns by relative position, so that dropping one leaves the others valid.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import attrs
@@ -71,6 +71,10 @@ class Step:
         """A simpler step that passes the same await points."""
         during = getattr(self, "during", None)
         return during.shape() if during else type(self)()
+
+    def milder(self) -> Iterable["Step"]:
+        """Other kinds of step that do part of what this one does, for the shrinker to try."""
+        return ()
 
     def chain(self) -> Iterator["Step"]:
         """This step and those nested in it."""

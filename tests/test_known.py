@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from attrs import evolve
@@ -6,7 +7,14 @@ from attrs import evolve
 from rollcheck import api
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import known
+from rollcheck.stateful_tests.causes import traits
+from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.merging import merged
+from rollcheck.stateful_tests.shrinker import shrink
+from rollcheck.stateful_tests.steps.edits import Garble
+from rollcheck.stateful_tests.steps.operations import Revert, Turn
+from rollcheck.stateful_tests.steps.strikes import HookStop, PowerLoss
+from rollcheck.stateful_tests.targets import load_target
 
 # Two bugs that both lose history on resume, and a store that has both.
 BOTH = """
@@ -69,3 +77,23 @@ def test_a_typo_is_named_with_its_place(tmp_path):
     path.write_text('{"failures": [{"invariant": "terminal-ones", "steps": []}]}')
     with pytest.raises(HarnessError, match=r"failure 1: unknown invariant .* 'terminal-once'"):
         known.load(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "left"),
+    [
+        (
+            "summary-recorded-as-answer",
+            [Turn(), PowerLoss(HookStop(Turn(), "post_compact"), "log.append:compacted")],
+            {"crash", "compaction"},
+        ),
+        (
+            "ancestors-not-projected",
+            [Turn(), Turn(), Revert(), Turn(), Garble(), Turn()],
+            {"revert", "delete-projection"},
+        ),
+    ],
+)
+def test_shrinking_ends_in_the_mildest_fault_that_shows_the_bug(name, steps, left):
+    attempt = partial(execute, load_target(f"mutant:{name}"))
+    assert traits(shrink(attempt(steps), attempt, seconds=60).steps) == left

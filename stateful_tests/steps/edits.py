@@ -132,6 +132,9 @@ class Garble(Step):
             runner.projections.clear()
         return done
 
+    def milder(self) -> list[Step]:
+        return [DeleteProjection()]
+
 
 # In no focused machine: after it, only the log can say what is right.
 @step("foreign-turn", needs="foreign-records", fault=True, area="")

@@ -9,7 +9,7 @@ from rollcheck.model.calls import Contest, Death, Injection, Outcome, Strike
 from rollcheck.model.script import Mishap
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, operation, point, step
-from rollcheck.stateful_tests.steps.operations import Turn
+from rollcheck.stateful_tests.steps.operations import Compact, Turn
 
 
 def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
@@ -77,6 +77,9 @@ class PowerLoss(Step):
         strike = Strike("power-loss", self.at, self.cut, self.unsynced)
         return die(runner, "power-loss", strike, self.during)
 
+    def milder(self) -> list[Step]:
+        return [Crash(self.during, self.at, self.cut)]
+
 
 @step("crash-sweep", needs="images", fault=True)
 class Sweep(Step):
@@ -135,6 +138,9 @@ class ShortWrite(Step):
     def run(self, runner: Runner) -> bool:
         return inject(runner, Strike("error", self.at, self.cut, lasting=self.lasting), self.during)
 
+    def milder(self) -> list[Step]:
+        return [IoError(self.during, self.at, self.lasting)]
+
 
 @step("race", needs="races", fault=True, area="projection", weight=2)
 class Race(Step):
@@ -176,6 +182,9 @@ class SummaryFails(Step):
     def run(self, runner: Runner) -> bool:
         return stumble(runner, "summary-fails", self.during)
 
+    def milder(self) -> list[Step]:
+        return [Compact()]
+
 
 @step("hook-stop", needs="hooks", fault=True, area="checkpoints")
 class HookStop(Step):
@@ -186,3 +195,6 @@ class HookStop(Step):
 
     def run(self, runner: Runner) -> bool:
         return stumble(runner, self.hook, self.during)
+
+    def milder(self) -> list[Step]:
+        return [Compact()]
