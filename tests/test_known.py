@@ -11,7 +11,7 @@ from rollcheck.stateful_tests.causes import traits
 from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.merging import merged
 from rollcheck.stateful_tests.shrinker import shrink
-from rollcheck.stateful_tests.steps.edits import Garble
+from rollcheck.stateful_tests.steps.edits import DeleteProjection, Garble
 from rollcheck.stateful_tests.steps.operations import Revert, Turn
 from rollcheck.stateful_tests.steps.strikes import HookStop, PowerLoss
 from rollcheck.stateful_tests.targets import load_target
@@ -89,7 +89,7 @@ def test_a_typo_is_named_with_its_place(tmp_path):
         ),
         (
             "ancestors-not-projected",
-            [Turn(), Turn(), Revert(), Turn(), Garble(), Turn()],
+            [DeleteProjection("tolerant"), Turn(), Turn(), Revert(), Turn(), Garble()],
             {"revert", "delete-projection"},
         ),
     ],
