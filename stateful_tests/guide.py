@@ -6,7 +6,7 @@ other argument. It knows only the steps and the model's state, never the target'
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 from math import sqrt
 from random import Random
@@ -17,6 +17,7 @@ from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.operations import Compact, Fork, Revert, Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 
@@ -42,6 +43,13 @@ class Guide:
         """Start a scenario. Returns the chooser of its arguments."""
         self.earlier = {}
         return Aimed(self)
+
+    def past(self, chooser: Chooser, setting: Callable[[], str]) -> Iterator[Step]:
+        """Often a few plain operations, since some faults matter only to a thread with a past."""
+        if self.random.random() < 0.4:
+            kinds = [k for k in (Turn, Turn, Compact, Fork, Revert) if k in self.menu.kinds]
+            for kind in Turn, *self.random.choices(kinds, k=self.random.randint(1, 3)):
+                yield self.take(kind.choose(chooser, self.menu), setting())
 
     def best(self, kinds: Iterable[type[Step]], chooser: Chooser, setting: str) -> Step:
         """From one candidate of each kind given."""

@@ -5,6 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from rollcheck.model.invariants import INVARIANTS
+from rollcheck.model.observations import HistorySeen
+from rollcheck.model.results import Breach
+from rollcheck.stateful_tests.causes import symptom
 from rollcheck.stateful_tests.execution import Failure
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.steps.operations import Restart, Turn
@@ -13,9 +17,9 @@ from rollcheck.stateful_tests.steps.operations import Restart, Turn
 def shrink(
     failure: Failure, attempt: Callable[[list[Step]], Failure | None], seconds: float
 ) -> Failure:
-    """Keep any smaller scenario that still breaks the invariant, until none does."""
+    """Keep any smaller scenario that still fails in the same way, until none does."""
     deadline = time.monotonic() + seconds
-    invariant = failure.invariant
+    original = failure.breaches[0]
     tried = {tuple(failure.steps)}
     progress = True
     while progress:
@@ -30,12 +34,20 @@ def shrink(
                         continue
                     tried.add(tuple(steps))
                     found = attempt(steps)
-                    if found and any(each.invariant == invariant for each in found.breaches):
+                    if found and any(_alike(each, original) for each in found.breaches):
                         failure, progress = found, True
                         break
                 else:
                     place += 1
     return failure
+
+
+def _alike(one: Breach, other: Breach) -> bool:
+    """A wrong history goes by the name of what last happened, which may be an idle step."""
+    if one.invariant == other.invariant:
+        return True
+    histories = all(INVARIANTS[each.invariant].on is HistorySeen for each in (one, other))
+    return histories and symptom(one) == symptom(other) != ""
 
 
 def _shorter(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:

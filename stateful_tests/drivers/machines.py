@@ -7,6 +7,7 @@ shrinking and its example database work. `check` shrinks by itself and gives the
 `Dealer` instead: Hypothesis's draws come in runs of near copies, which find fewer bugs a minute.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache, partial
@@ -86,25 +87,30 @@ class Dealer:
 
     def __init__(self, guide: Guide) -> None:
         self.guide, self.random = guide, guide.random
+        self.dealt: Counter[type[Step]] = Counter()
         self.chooser = self.guide.begin()
 
     def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
         self.chooser = self.guide.begin()
-        return opening(self.chooser, self.guide.menu, legacy)
+        yield from opening(self.chooser, self.guide.menu, legacy)
+        yield from self.guide.past(self.chooser, partial(setting_of, runner))
 
     def rule_steps(
         self, kind: type[Step], others: list[type[Step]], runner: Runner
     ) -> Iterable[Step]:
-        """Half the time with a sequel, which may be the same fault again."""
+        """Mostly with a sequel, which may be the same fault again."""
         yield self.best([kind] * self.guide.candidates, runner)
         roll = self.random.random()
-        if roll < 0.5:
-            kinds = [kind] if roll < 0.15 else self.random.choices(others, k=self.guide.candidates)
-            yield self.best(kinds, runner)
+        if roll < 0.7:
+            # Hypothesis favours the first few rules, so sequels favour those that it neglects.
+            weights = [1 / (1 + self.dealt[each]) ** 2 for each in others]
+            sequels = self.random.choices(others, weights, k=self.guide.candidates)
+            yield self.best([kind] if roll < 0.15 else sequels, runner)
 
     def best(self, kinds: list[type[Step]], runner: Runner) -> Step:
         setting = setting_of(runner)
         step = self.guide.take(self.guide.best(kinds, self.chooser, setting), setting)
+        self.dealt[type(step)] += 1
         return self.guide.swept(step, runner.turns)
 
 

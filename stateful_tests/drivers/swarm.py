@@ -22,7 +22,7 @@ from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.steps.operations import Compact, Fork, Revert, Turn
+from rollcheck.stateful_tests.steps.operations import Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 STEPS_MAX = 24
@@ -42,7 +42,6 @@ class Fuzzer:
         # A fault that strikes a call makes the call too, so plain operations need little room.
         # A fault in no focused machine leaves less to judge by, so it gets little too.
         self.weights = [min(k.weight + 2 * (k.fault and bool(k.area)), 4) for k in self.kinds]
-        self.growing = [kind for kind in (Turn, Turn, Compact, Fork, Revert) if kind in self.kinds]
         ambient = [kind for kind in self.kinds if kind.surrounds_any_call()]
         self.weather: deque[type[Step] | None] = deque([None, None, *ambient])
         self.random.shuffle(self.weather)
@@ -95,9 +94,7 @@ class Fuzzer:
         self.weather.rotate()
         weather = self.weather[0]
         yield from self.menu.opening(chooser)
-        if random.random() < 0.4:  # Some faults matter only to a thread that has a past.
-            for kind in Turn, *random.choices(self.growing, k=random.randint(1, 3)):
-                yield guide.take(kind.choose(chooser, self.menu), self.setting)
+        yield from guide.past(chooser, lambda: self.setting)
         outsiders = guide.candidates // 4
         for _ in range(random.randint(3, self.longest)):
             candidates = random.choices(kinds, k=guide.candidates - outsiders)

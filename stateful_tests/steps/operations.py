@@ -1,6 +1,7 @@
 """What users do."""
 
 from contextlib import closing
+from functools import partial
 
 from rollcheck.model import calls
 from rollcheck.model.conversation import State
@@ -174,10 +175,13 @@ class Page(Step):
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
-        if thread.listed:
-            whole = runner.site.listing(thread.ref)
-            for descending in (False, True):
-                paged = runner.site.listing(thread.ref, self.size, descending)
-                runner.observer.see(ListingSeen(thread, paged, False, "pages", whole))
-            runner.verdict()
-        return thread.listed
+        if not thread.listed:
+            return False
+        listing = partial(runner.site.listing, thread.ref)
+        whole, pagings = listing(), [listing(self.size, backwards) for backwards in (False, True)]
+        if not thread.current and listing() != whole:  # A write that had failed landed meanwhile.
+            return False
+        for paged in pagings:
+            runner.observer.see(ListingSeen(thread, paged, False, "pages", whole))
+        runner.verdict()
+        return True

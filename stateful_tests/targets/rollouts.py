@@ -95,13 +95,25 @@ def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
     return rows
 
 
-def rows_in(path: Path, name: str) -> Rows:
-    """Of a database that a running process may be writing, or may not have created yet."""
+def rows_in(path: Path, name: str, migrates: bool = False) -> Rows:
+    """Of a database that a running process may be writing, or may not have created yet.
+
+    If the store `migrates` a new database to today's columns, a fault can stop it half-way.
+    """
     try:
-        return _rows_in(f"{path.as_uri()}?mode=ro", name) if path.exists() else NO_ROWS
+        return _recovered_rows(path, name) if path.exists() else NO_ROWS
+    except sqlite3.OperationalError as error:
+        if migrates and "no such column" in str(error):
+            return NO_ROWS
+        raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
+
+
+def _recovered_rows(path: Path, name: str) -> Rows:
+    try:
+        return _rows_in(f"{path.as_uri()}?mode=ro", name)
     except sqlite3.OperationalError as error:
         if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
-            raise HarnessError(f"cannot read the rows of {path.name}: {error}") from None
+            raise
     # A crash left a journal to roll back. In the store's own folder that is the store's job.
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
         for part in path.parent.glob(f"{path.name}*"):

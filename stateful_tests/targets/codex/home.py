@@ -123,7 +123,7 @@ class Home:
         return rollouts.lineage(name, files, lambda name: files[name].read_bytes())
 
     def rows(self, name: str) -> Rows:
-        return rollouts.rows_in(self.path / PROJECTION, name)
+        return rollouts.rows_in(self.path / PROJECTION, name, migrates=True)
 
     def save_projection(self) -> bytes:
         """Its files as they are. After a kill SQLite may be unable to read them without writing."""
