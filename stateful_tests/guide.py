@@ -17,7 +17,7 @@ from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.steps.operations import Compact, Fork, Revert, Turn
+from rollcheck.stateful_tests.steps.operations import Compact, Fork, LongTurn, Revert, Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 
@@ -38,10 +38,11 @@ class Guide:
         self.candidates = 4 if menu.target.profile.fast else 12
         self.tried: Counter[Hashable] = Counter()
         self.earlier: dict[str, None] = {}  # The kinds of step in this scenario so far.
+        self.bulky = False  # It has a very long message, which each image would hold a copy of.
 
     def begin(self) -> Swarm:
         """Start a scenario. Returns the chooser of its arguments."""
-        self.earlier = {}
+        self.earlier, self.bulky = {}, False
         return Aimed(self)
 
     def past(self, chooser: Chooser, setting: Callable[[], str]) -> Iterator[Step]:
@@ -86,7 +87,8 @@ class Guide:
 
     def swept(self, step: Step, place: int) -> Step:
         """Record the crash images of a new sort of call, or of an early one if there is credit."""
-        if Sweep not in self.menu.kinds or not step.sweepable:
+        self.bulky |= isinstance(step, LongTurn)
+        if Sweep not in self.menu.kinds or not step.sweepable or self.bulky:
             return step
         sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
         cheap = self.menu.target.profile.fast

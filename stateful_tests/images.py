@@ -15,7 +15,6 @@ from rollcheck.stateful_tests.targets.base import CrashImage
 
 REMEMBERED_MAX = 100_000
 ADVANCE = 10  # Images that may be checked before any credit is earned.
-LONG_IMAGES_MAX = 3  # Of one sweep.
 
 
 class Novelty:
@@ -46,9 +45,6 @@ class Novelty:
         roll, kinds = self.random.random, self.kinds
         if not runner.site.profile.fast:  # Few are checked, so each mode gets its firsts.
             images = [image._replace(family=(image.family, legacy)) for image in images]
-        # A log with a very long message costs several times as much, and recovers no differently.
-        long = any(thread.long for thread in runner.threads)
-        reserve = max(self.credit - LONG_IMAGES_MAX, 0) if long else 0
         if self.credit < 1:
             images = [image for image in images if image.family not in self.families]
 
@@ -58,8 +54,7 @@ class Novelty:
 
         for image in sorted(images, key=rank):
             key, first = hash(image.state), image.family not in self.families
-            affordable = first or self.credit >= reserve + 1
-            if affordable and key not in self.recent and key not in self.older:
+            if (first or self.credit >= 1) and key not in self.recent and key not in self.older:
                 self.credit -= not first
                 self.recent.add(key)
                 self.families.add(image.family)
