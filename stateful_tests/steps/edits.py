@@ -95,7 +95,9 @@ class JunkLine(Step):
     """Append a line that is no record, or a record from a newer release."""
 
     thread: int = thread_choice()
-    junk: str = choice("garbage", "unknown-record", rare=("unknown-event", "blank", "array"))
+    junk: str = choice(
+        "garbage", "unknown-record", rare=("unknown-event", "blank", "array"), needs="newer-records"
+    )
 
     def run(self, runner: Runner) -> bool:
         return edit_log(runner, self.thread, lambda data: damage.with_junk(data, self.junk))

@@ -47,6 +47,7 @@ FEATURES = {
     "listing": "lists a thread's turns from a derived view",
     "live": "shows a loaded thread's history without changing it",
     "misuse": "declines wrong calls and broken headers, in the reference's words",
+    "newer-records": "treats a record of an unknown type as its ordinal policy says",
     "ordinal-policies": "can run under each ordinal policy",
     "paging": "lists in pages, in both directions",
     "phases": "marks answers as commentary or final",

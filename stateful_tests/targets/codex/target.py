@@ -70,6 +70,8 @@ class CodexTarget(Target):
         self.installation = bare._replace(databases=databases, hooks=hooks, release=numbers)
         undo = {name for name in ("revert", "rollback") if f"`thread/{name}`" in methods}
         optional = [*undo, *(["undo"] if undo else []), *(["hooks"] if hooks else [])]
+        if policy_of(numbers) != "strict":  # Those give its ordinal to the next record, unharmed.
+            optional.append("newer-records")
         self.profile = Profile(
             "codex",
             ".".join(release.groups()),

@@ -49,6 +49,8 @@ def profile_of(greeting: Greeting, storage_features: frozenset[str]) -> Profile:
     features |= {feature for field, feature in BY_FIELD.items() if field in greeting}
     if declared & {"revert", "rollback"}:
         features.add("undo")
+    if "rollout" in declared:
+        features.add("newer-records")
     # A host that cannot cut the power reports that fault as unsupported.
     durable = {"survives-power-loss", "power-loss"} <= features
     survives: tuple[Death, ...] = ("kill", "power-loss") if durable else ("kill",)
