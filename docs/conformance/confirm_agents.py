@@ -7,9 +7,11 @@ at one system call after another.
 import asyncio
 import os
 import signal
+import sqlite3
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,8 +29,11 @@ def said(text):
     return {"role": "user" if text[0] == "u" else "assistant", "content": text}
 
 
-async def compact(path, fault):
-    """With no fault, a second writer adds `u2` while the summary is awaited."""
+async def compact(path, fault, append=False):
+    """With no fault, a second writer adds `u2` while the summary is awaited.
+
+    With `append` there is no compaction, and the fault strikes the adding of `u2`.
+    """
 
     async def summarise(**request):
         if fault is None:
@@ -46,19 +51,24 @@ async def compact(path, fault):
         command = ["strace", "-f", "-o/dev/null", f"-einject={fault}", f"-p{os.getpid()}"]
         subprocess.Popen(command, stderr=subprocess.PIPE).stderr.readline()
     try:
-        await session.run_compaction({"force": True})
+        if append:
+            with suppress(sqlite3.OperationalError):
+                await session.add_items([said("u2")])
+            print("  live:", *(item["content"] for item in await session.get_items()), flush=True)
+        else:
+            await session.run_compaction({"force": True})
     finally:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def remains(fault):
+def remains(fault, append=False):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "s.db"
         if os.fork() == 0:
             os.close(2)
             os.open(os.devnull, os.O_WRONLY)
             try:
-                asyncio.run(compact(path, fault))
+                asyncio.run(compact(path, fault, append))
             finally:
                 os._exit(1)
         os.wait()
@@ -69,4 +79,5 @@ def remains(fault):
 for name, fault in FAULTS.items():
     calls = range(1, 20, 3) if "write" in name else (1, 2)
     print(f"{name}:", " | ".join(remains(fault.format(nth)) for nth in calls))
-print("second writer:", remains(None))
+print("second writer:", remains(None), flush=True)
+print("failed append:", remains("fsync,fdatasync:error=EIO:when=1", append=True))
