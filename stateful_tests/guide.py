@@ -38,11 +38,11 @@ class Guide:
         self.candidates = 4 if menu.target.profile.fast else 12
         self.tried: Counter[Hashable] = Counter()
         self.earlier: dict[str, None] = {}  # The kinds of step in this scenario so far.
-        self.bulky = False  # It has a very long message, which each image would hold a copy of.
+        self.long_turns = 0  # In this scenario so far.
 
     def begin(self) -> Swarm:
         """Start a scenario. Returns the chooser of its arguments."""
-        self.earlier, self.bulky = {}, False
+        self.earlier, self.long_turns = {}, 0
         return Aimed(self)
 
     def past(self, chooser: Chooser, setting: Callable[[], str]) -> Iterator[Step]:
@@ -87,8 +87,8 @@ class Guide:
 
     def swept(self, step: Step, place: int) -> Step:
         """Record the crash images of a new sort of call, or of an early one if there is credit."""
-        self.bulky |= isinstance(step, LongTurn)
-        if Sweep not in self.menu.kinds or not step.sweepable or self.bulky:
+        self.long_turns += isinstance(step, LongTurn)  # Each image would hold a copy of its text.
+        if Sweep not in self.menu.kinds or not step.sweepable or self.long_turns:
             return step
         sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
         cheap = self.menu.target.profile.fast

@@ -13,7 +13,7 @@ from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.targets.base import CrashImage
 
-REMEMBERED_MAX = 100_000
+REMEMBERED_MAX = 50_000
 ADVANCE = 10  # Images that may be checked before any credit is earned.
 
 

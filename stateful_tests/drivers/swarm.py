@@ -22,10 +22,11 @@ from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.steps.operations import Turn
+from rollcheck.stateful_tests.steps.operations import LongTurn, Turn
 from rollcheck.stateful_tests.steps.strikes import Sweep
 
 STEPS_MAX = 24
+LONG_TURNS_MAX = 3  # Variations would pile them up, and they set the peak of memory.
 # The first steps of a campaign find most bugs of logic. Crash images then get most of the time.
 IMAGES_PER_STEP_AT_FIRST, IMAGES_PER_STEP = 0.1, 12.0
 IMAGES_PER_SLOW_STEP = 0.5  # On a real program an image costs as much as ten steps.
@@ -83,8 +84,9 @@ class Fuzzer:
 
     def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
         for step in steps:
-            done.append(step)
-            yield self.guide.swept(step, len(done))
+            if not isinstance(step, LongTurn) or self.guide.long_turns < LONG_TURNS_MAX:
+                done.append(step)
+                yield self.guide.swept(step, len(done))
 
     def fresh(self, chooser: Swarm) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
