@@ -34,7 +34,6 @@ def digest(folders):
     sizes = ("seconds", "scenarios", "crash_states")
     return {
         "target": results[0].target.partition(":")[0],
-        "command": results[0].command,
         "version": results[0].target_version,
         **{size: round(sum(getattr(result, size) for result in results)) for size in sizes},
         "checks": {name: count for name, count in checks.items() if count},
