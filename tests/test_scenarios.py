@@ -60,7 +60,7 @@ def test_any_json_is_a_scenario_or_a_clear_error(name, arguments, anything):
             '{"steps": [{"step": "crash", "during": {"step": "x"}}]}',
             "step 1 (crash), during: unknown",
         ),
-        ('{"steps": [{"step": "turn"},\n]}', "line 2"),
+        ('{"steps": [{"step": "turn"}\n{"step": "turn"}]}', "line 2"),
         ('{"steps": [], "steps": []}', "twice"),
         ('{"version": 2, "steps": []}', "reads version 1, not 2"),
         ("[" * 100_000, "not JSON"),

@@ -22,13 +22,18 @@ from rollcheck.stateful_tests.targets.child import executable
 from rollcheck.stateful_tests.targets.traced import TracedSite
 
 INTERPRETER = """
-import mmap, os, sqlite3, threading
+import ctypes, mmap, os, sqlite3, threading
 def append(path, data, sync=False):
     with open(path, "ab") as file:
         file.write(data)
         file.flush()
         if sync:
             os.fsync(file.fileno())
+libc = ctypes.CDLL(None)  # Not every build of Python has these calls.
+RWF_DSYNC, RWF_SYNC, RWF_APPEND = 2, 4, 16
+def pwritev2(descriptor, data, offset, flags):
+    vector = (ctypes.c_char_p * 2)(data, len(data))
+    assert libc.pwritev2(descriptor, vector, 1, ctypes.c_long(offset), flags) == len(data)
 def sync(path):
     os.fsync(os.open(path, os.O_RDONLY))
 while True:
@@ -294,9 +299,9 @@ def test_a_saved_image_may_not_name_a_file_outside_its_store(tmp_path, name):
         ("O_DSYNC", "os.write(f, b'2')", b"12"),
         ("O_DSYNC", "os.write(os.dup(f), b'2')", b"12"),
         ("O_DSYNC", "os.write(os.dup2(f, 40), b'2')", b"12"),
-        ("O_RDWR", "os.pwritev(f, [b'2'], 1, os.RWF_SYNC)", b"12"),
-        ("O_RDWR", "os.pwritev(f, [b'2'], 0, os.RWF_DSYNC | os.RWF_APPEND)", b"12"),
-        ("O_RDWR", "os.write(f, b'2'); __import__('ctypes').CDLL(None).syncfs(f)", b"12"),
+        ("O_RDWR", "pwritev2(f, b'2', 1, RWF_SYNC)", b"12"),
+        ("O_RDWR", "pwritev2(f, b'2', 0, RWF_DSYNC | RWF_APPEND)", b"12"),
+        ("O_RDWR", "os.write(f, b'2'); libc.syncfs(f)", b"12"),
     ],
 )
 def test_each_way_to_sync_a_write_outlasts_power_loss(site, flag, code, left):

@@ -56,7 +56,7 @@ def run_machines(run: Run) -> None:
     ]
     settings = hypothesis.settings(
         SETTINGS,
-        max_examples=max(run.target.steps_budget // 600, 5),
+        max_examples=max((run.options.steps or run.target.steps_budget) // 600, 5),
         database=None,
         derandomize=False,
         phases=[Phase.generate],
