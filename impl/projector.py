@@ -43,11 +43,14 @@ CREATE TABLE IF NOT EXISTS thread_items (
 );
 """
 
-# SQLite takes a bare column from the row of the min or max, and needs no sorter for that.
-_ITEMS = "(rollout_ordinal) FROM thread_items WHERE thread_id = ?1 AND turn_id = ?2 AND item_type ="
-_FIRST_PROMPT = f"SELECT item_id FROM (SELECT item_id, min{_ITEMS} 'userMessage')"
-_LAST_ANSWER = f"""SELECT item_id FROM (SELECT item_id, max{_ITEMS} 'agentMessage'
-    AND json_extract(item_json, '$.phase') IS {{}})"""
+
+def _item(extreme: str, condition: str) -> str:
+    """SQLite takes a bare column from the row of a min or max, and needs no sorter for that."""
+    return f"""(SELECT item_id FROM (SELECT item_id, {extreme}(rollout_ordinal) FROM thread_items
+        WHERE thread_id = ?1 AND turn_id = ?2 AND {condition}))"""
+
+
+_ANSWER = "item_type = 'agentMessage' AND json_extract(item_json, '$.phase')"
 _RUNNING = "WHERE thread_id = ?1 AND turn_id = ?2 AND status = 'inProgress'"
 
 
@@ -55,10 +58,10 @@ class Projector:
     # Each turn event also picks the turn's summary from the items that are stored by then.
     upsert_turn = f"""
         INSERT INTO thread_turns VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,
-            ({_FIRST_PROMPT}),
+            {_item("min", "item_type = 'userMessage'")},
             coalesce(
-                ({_LAST_ANSWER.format("'final_answer'")}),
-                iif(?5 IS NULL, NULL, ({_LAST_ANSWER.format("NULL")}))))
+                {_item("max", f"{_ANSWER} = 'final_answer'")},
+                iif(?5 IS NULL, NULL, {_item("max", f"{_ANSWER} IS NULL")})))
         ON CONFLICT DO UPDATE SET
             rollout_end_ordinal = ?5, rollout_end_byte_offset = ?6, status = ?7, error_json = ?8,
             started_at = ?9, completed_at = ?10, duration_ms = ?11,
