@@ -31,11 +31,10 @@ class Trigger:
         self.kind, self.left = self.name.partition(":")[0], int(nth or 1)
 
     def fires(self, point: str) -> bool:
-        if not point.startswith(self.kind):
-            return False
+        kind = point.partition(":")[0]
         if self.left == 0:
-            return self.strike.lasting and point.partition(":")[0] == self.kind
-        self.left -= self.name in (point, point.partition(":")[0])
+            return self.strike.lasting and kind == self.kind
+        self.left -= self.name in (point, kind)
         return self.left == 0
 
 

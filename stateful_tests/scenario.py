@@ -96,7 +96,7 @@ def step_from_json(raw: Any, place: str, depth: int = 0) -> Step:
         raise HarnessError(
             f"{place}: unknown step {name!r}; {hint} If it is a plugin's, --plugin is missing"
         )
-    kind, place = STEPS[raw["step"]], f"{place} ({raw['step']})"
+    kind, place = STEPS[name], f"{place} ({name})"
     values = {name: value for name, value in raw.items() if name != "step"}
     require_known(values, kind.arguments, place, "argument")
     for name, value in values.items():

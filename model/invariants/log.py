@@ -47,7 +47,7 @@ def ordinals_rise(seen: LogGrew) -> Compare:
             allowed = [base["end_ordinal_exclusive"] if base else 0]
         else:
             # A store may take or reuse the ordinal of a line that it does not understand.
-            allowed = range(last + 1, (highest if highest and highest > last else last) + 2)
+            allowed = range(last + 1, max(last, highest or 0) + 2)
         if record.ordinal not in allowed:
             return one_of(list(allowed), record.ordinal)
         last = record.ordinal

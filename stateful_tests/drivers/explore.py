@@ -47,10 +47,8 @@ class Explorer:
             run.result.states.append(len(level))
             if run.result.violations:
                 break
-        for kind, effect in (
-            (Crash, "kill "),
-            (PowerLoss, "power-loss "),
-        ):  # Sweeps stand for them.
+        # Sweeps stand for these two faults.
+        for kind, effect in (Crash, "kill "), (PowerLoss, "power-loss "):
             struck = (n for point, n in run.judge.points.items() if point.startswith(effect))
             run.judge.steps[kind.name] = sum(struck)
         return require_core(run.finish(), run.options)

@@ -70,14 +70,15 @@ class CodexTarget(Target):
         self.installation = bare._replace(databases=databases, hooks=hooks, release=numbers)
         undo = {name for name in ("revert", "rollback") if f"`thread/{name}`" in methods}
         optional = [*undo, *(["undo"] if undo else []), *(["hooks"] if hooks else [])]
-        if policy_of(numbers) != "strict":  # Those give its ordinal to the next record, unharmed.
+        policy = policy_of(numbers)
+        if policy != "strict":  # A strict release gives an unknown record's ordinal to the next.
             optional.append("newer-records")
         self.profile = Profile(
             "codex",
             ".".join(release.groups()),
             storage_features().union(FEATURES, optional),
             retains="user-messages",
-            ordinals=policy_of(numbers),
+            ordinals=policy,
         )
 
     def open(self) -> CodexSite:
