@@ -27,7 +27,11 @@ class Adapter(ABC):
     goes on. The methods that are not abstract are called only if `hello` declares them.
     """
 
-    ask: Callable[[m.ModelAsk | m.ClientAsk], m.Answer]  # Set before `hello`.
+    _ask_harness: Callable[[m.ModelAsk | m.ClientAsk], m.Answer]  # Set before `hello`.
+
+    def ask(self, ask: m.ModelAsk | m.ClientAsk, /) -> m.Answer:
+        """Put a question to the harness during an operation, and wait for its answer."""
+        return self._ask_harness(ask)
 
     @abstractmethod
     def hello(self, request: m.Hello) -> Reply[m.Greeting]: ...
@@ -99,7 +103,7 @@ def serve(factory: Factory) -> None:
             try:
                 if adapter is None:
                     adapter = factory(Path(request["folder"]))
-                    adapter.ask = ask
+                    adapter._ask_harness = ask
                 reply = finished(getattr(adapter, request["op"])(request))
             except Refused as refusal:
                 reply = {"error": str(refusal), "refused": True}
