@@ -32,7 +32,8 @@ def conformance(
     """A test class. `options` are those of `rollcheck.api.check`, except `out`."""
     require_lists({**options, "scenarios": scenarios})
     plugins.load(options.get("plugins", ()))
-    paths = [path for path, _ in scenario.load_folders([scenario.SAVED, *map(Path, scenarios)])]
+    saved = scenario.load_folders([scenario.SAVED, *map(Path, scenarios)])
+    paths = [path for path, _ in saved]
     key = hashlib.sha256(repr((target, sorted(options.items()))).encode()).hexdigest()[:12]
 
     def fail(violations: list[Violation], folder: Path) -> None:
@@ -93,6 +94,9 @@ def conformance(
         @pytest.fixture
         def replayed(self, path: Path) -> Result:
             """A fixture, so that pytest shows a failure of the harness as an error."""
+            used = {each.name for step in dict(saved)[path] for each in step.chain() if each.fault}
+            if options.get("faults") is not None and not used <= set(options["faults"]):
+                pytest.skip("has a fault that is not selected")
             try:
                 return api.replay(path, target, **options)
             except Unsupported as unsupported:
