@@ -60,5 +60,5 @@ def update(path: Path, result: Result) -> int:
         if name not in result.fixed
     ]
     text = json.dumps({"version": VERSION, "failures": failures}, indent=2, ensure_ascii=False)
-    write_atomically(path, f"{text}\n".encode())
+    write_atomically(path, f"{text}\n".encode(errors="backslashreplace"))
     return len(failures)
