@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,6 +22,29 @@ for module in pkgutil.iter_modules(__path__):  # Each holds a group of commands 
     app.add_typer(importlib.import_module(f"{__name__}.{module.name}").app)
 
 
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"rollcheck {version('rollcheck')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def hang_up(*_: object) -> None:
+    """A closed terminal and its shell each send SIGHUP. The second must not stop the cleaning."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
     """Python drops a Ctrl-C that falls inside a finaliser or a garbage-collection callback."""
     if unraisable.exc_type is KeyboardInterrupt:
@@ -32,6 +56,8 @@ def interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGALRM):  # Clean up as on Ctrl-C.
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, hang_up)
     sys.unraisablehook = interrupt_again
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
