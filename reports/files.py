@@ -1,6 +1,9 @@
 """Result files, and the one safe way to write any file that users keep."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import orjson
@@ -13,11 +16,31 @@ from rollcheck.model.results import RESULT_VERSION, Result
 RESULT_NAME = "result.json"
 PAGE_NAME, JUNIT_NAME, SUMMARY_NAME = "report.html", "junit.xml", "summary.md"
 OLD_SHARD = "fuzz --shard "  # How the `command` of a shard starts in a file that has no `shard`.
+VERBATIM = make_converter()  # For what is used again, such as a path that is not UTF-8.
 CONVERTER = make_converter()
 # A command line or a target's message can hold a lone surrogate, which JSON in UTF-8 cannot.
 CONVERTER.register_unstructure_hook(
     str, lambda text: text.encode(errors="backslashreplace").decode()
 )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[int]:
+    """Keep other runs out, for as long as any process has the descriptor that this yields."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HarnessError(
+                f"{folder} is in use by another run: wait for it, or name another --out"
+            ) from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

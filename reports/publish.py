@@ -17,10 +17,15 @@ from rollcheck.reports.page import page
 from rollcheck.reports.summary import summary
 
 
-def publish(result: Result, folder: Path) -> None:
+def publish(result: Result, folder: Path) -> bool:
     """The result file goes first, since the others can be made from it."""
-    save_result(result, folder)
-    write_reports(result, folder, folder)
+    try:
+        save_result(result, folder)
+        write_reports(result, folder, folder)
+    except OSError as error:
+        result.errors.append(f"cannot write the reports into {folder}: {error.strerror}")
+        return False
+    return True
 
 
 def withdraw(folder: Path) -> None:

@@ -3,15 +3,15 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
-from rollcheck.reports.files import RESULT_NAME, load_result, save_result
+from rollcheck.reports.files import RESULT_NAME, load_result, locked, save_result
 from rollcheck.reports.words import some, subject
 from rollcheck.stateful_tests.known import entry_name
 
@@ -29,8 +29,13 @@ def shard_name(shard: str) -> str:
     return shard if int(found[2]) > 1 else ""
 
 
-def worker_results(folder: Path) -> list[Result]:
-    return [load_result(path) for path in sorted(folder.glob(WORKER_RESULTS))]
+def worker_results(*folders: Path) -> list[Result]:
+    """The latest that each worker managed to save in any of the folders."""
+    saved: dict[str, list[Result]] = {}
+    for folder in folders:
+        for path in folder.glob(WORKER_RESULTS):
+            saved.setdefault(path.parent.name, []).append(load_result(path))
+    return [max(saved[worker], key=lambda part: part.seconds) for worker in sorted(saved)]
 
 
 def clear_workers(folder: Path) -> None:
@@ -49,6 +54,17 @@ def set_aside(folder: Path) -> None:
             save_result(load_run(folder), folder)
     withdraw(folder)
     clear_workers(folder)
+
+
+@contextmanager
+def claimed(folder: Path | str | None) -> Iterator[list[int]]:
+    """Have a folder, if there is one, for a new run alone. Yields the descriptors that lock it."""
+    if not folder:
+        yield []
+        return
+    with locked(Path(folder)) as descriptor:
+        set_aside(Path(folder))
+        yield [descriptor]
 
 
 def load_run(path: Path) -> Result:

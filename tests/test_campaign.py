@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import resource
@@ -127,6 +128,9 @@ def test_sigkill_loses_no_finding_and_leaves_no_worker(cli, tmp_path):
     process.wait()
     worker = Path("/proc", (tmp_path / "pid").read_text(), "cmdline")
     wait_for(lambda: subprocess.run(["cat", worker], capture_output=True).stdout == b"")
+    folder = os.open(tmp_path / "out", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)  # pytest has it until just after its last worker ends.
+    os.close(folder)
     reported = cli("report", "out")
     assert (reported.returncode, "VIOLATED single-writer" in reported.stdout) == (1, True)
     assert "gw0 ended early: the rollcheck process that started it is gone" in reported.stdout

@@ -2,6 +2,7 @@
 
 Keyword options are the fields of `rollcheck.stateful_tests.run.Options`. Nothing is written
 unless `out` names a folder. Wrong use or a failed harness raises `HarnessError`.
+Whatever ends a run early, such as `KeyboardInterrupt`, has what was found so far as its `result`.
 """
 
 import math
@@ -18,11 +19,12 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER
+from rollcheck.reports.files import VERBATIM, locked
 from rollcheck.stateful_tests import known, plugins, scenario
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers import campaign
 from rollcheck.stateful_tests.merging import (
+    claimed,
     clear_workers,
     load_run,
     merged_shards,
@@ -45,19 +47,20 @@ def check(
 ) -> Result:
     from rollcheck.stateful_tests.drivers import check as driver
 
-    settings = _options(options)
-    require_lists({"scenarios": scenarios})
-    with _running("check", target, progress, settings) as run:
-        return driver.check(run, [] if generated_only else [scenario.SAVED, *map(Path, scenarios)])
+    with claimed(options.get("out")):
+        require_lists({"scenarios": scenarios})
+        folders = [] if generated_only else [scenario.SAVED, *map(Path, scenarios)]
+        with _running("check", target, progress, _options(options)) as run:
+            return driver.check(run, folders)
 
 
 def replay(path: Path | str, target: str = "reference", **options: Any) -> Result:
     from rollcheck.stateful_tests.drivers.replay import replay as driver
 
-    settings = _options(options)
-    steps = scenario.load(Path(path))
-    with _running("replay", target, None, settings) as run:
-        return driver(run, Path(path), steps)
+    with claimed(options.get("out")):
+        settings, steps = _options(options), scenario.load(Path(path))
+        with _running("replay", target, None, settings) as run:
+            return driver(run, Path(path), steps)
 
 
 def explore(
@@ -70,7 +73,10 @@ def explore(
 ) -> Result:
     from rollcheck.stateful_tests.drivers.explore import Explorer
 
-    with _running("explore", target, progress, _options(options)) as run:
+    with (
+        claimed(options.get("out")),
+        _running("explore", target, progress, _options(options)) as run,
+    ):
         return Explorer(run, max_faults).explore(depth)
 
 
@@ -86,35 +92,47 @@ def fuzz(
     """With no `workers`, the campaign runs in this process."""
     from rollcheck.stateful_tests.drivers.swarm import Fuzzer
 
-    settings, folder = _options(options), Path(corpus).resolve() if corpus else None
-    name = shard_name(shard)
-    if workers is None:
-        with _running("fuzz", target, progress, settings, name) as run:
-            return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
-    with closing(load_target(target)) as loaded:  # Wrong use is reported once, not by each worker.
-        Run("fuzz", target, loaded, evolve(settings, known=None))
-        budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
-    with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
-        out = settings.out or Path(scratch)
-        deadline = None if settings.seconds is None else time.time() + settings.seconds
-        shared = evolve(settings, steps=budget)
-        plan = campaign.Plan(target, shared, folder, shard, workers, deadline, os.getpid(), out)
-        result = require_core(campaign.run_workers(plan, progress), settings)
-        if _publish(result, settings.out):
-            clear_workers(out)
-    return result
+    with claimed(options.get("out")) as locks:
+        settings, folder = _options(options), Path(corpus).resolve() if corpus else None
+        name = shard_name(shard)
+        if workers is None:
+            with _running("fuzz", target, progress, settings, name) as run:
+                return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
+        with closing(load_target(target)) as loaded:  # Wrong use is said once, not by each worker.
+            Run("fuzz", target, loaded, evolve(settings, known=None))
+            budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
+        with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
+            deadline = None if settings.seconds is None else time.time() + settings.seconds
+            shared = evolve(settings, steps=budget)
+            plan = campaign.Plan(
+                target, shared, folder, shard, workers, deadline, os.getpid(), Path(scratch)
+            )
+            result, interrupt = campaign.run_workers(plan, progress, locks)
+        with _publishing(result, settings.out):
+            if interrupt:
+                raise interrupt
+            return require_core(result, settings)
 
 
 def merge(folders: Iterable[Path | str], out: Path | str) -> Result:
-    parts = []
-    for path in map(Path, folders):
-        parts.append(load_run(path))
-        folder = path if path.is_dir() else path.parent
-        if (folder / "scenarios").is_dir() and folder.resolve() != Path(out).resolve():
-            shutil.copytree(folder / "scenarios", Path(out) / "scenarios", dirs_exist_ok=True)
-    result = merged_shards(parts)
-    _publish(result, Path(out))
-    return result
+    with merging(folders, out) as result:
+        return result
+
+
+@contextmanager
+def merging(folders: Iterable[Path | str], out: Path | str) -> Iterator[Result]:
+    """A merge that is published when the block ends, and cannot pass if the block fails."""
+    paths, out = list(map(Path, folders)), Path(out)
+    with locked(out):
+        try:
+            result = merged_shards([load_run(path) for path in paths])
+        finally:
+            set_aside(out)  # Only now, since it may be one of the inputs.
+        with _publishing(result, out):
+            for folder in (path if path.is_dir() else path.parent for path in paths):
+                if (folder / "scenarios").is_dir() and not folder.samefile(out):
+                    shutil.copytree(folder / "scenarios", out / "scenarios", dirs_exist_ok=True)
+            yield result
 
 
 def merge_corpora(folders: Iterable[Path | str], into: Path | str) -> int:
@@ -130,10 +148,8 @@ def merge_corpora(folders: Iterable[Path | str], into: Path | str) -> int:
 
 
 def _options(given: dict[str, Any]) -> Options:
-    if given.get("out"):
-        set_aside(Path(given["out"]))
     require_lists(given)
-    settings = CONVERTER.structure(CONVERTER.unstructure(Options(**given)), Options)
+    settings = VERBATIM.structure(VERBATIM.unstructure(Options(**given)), Options)
     if settings.seconds is not None and math.isnan(settings.seconds):
         raise HarnessError("the time to run must be a number of seconds, not nan")
     plugins.load(settings.plugins)
@@ -142,28 +158,31 @@ def _options(given: dict[str, Any]) -> Options:
     return settings
 
 
-def _publish(result: Result, out: Path | None) -> bool:
+def _publish(result: Result, out: Path | None) -> None:
     if out:
         from rollcheck.reports.publish import publish
 
-        try:
-            publish(result, out)
-        except OSError as error:
-            result.errors.append(f"cannot write the reports into {out}: {error.strerror}")
-            return False
-    return True
+        if publish(result, out):
+            clear_workers(out)
+
+
+@contextmanager
+def _publishing(result: Result, out: Path | None) -> Iterator[None]:
+    try:
+        yield
+        _publish(result, out)
+    except BaseException as error:
+        result.errors = result.errors or [f"the run ended early: {str(error) or 'interrupted'}"]
+        error.result = result  # type: ignore[attr-defined]
+        _publish(result, out)
+        raise
 
 
 @contextmanager
 def _running(
     command: str, target: str, progress: Progress, options: Options, shard: str = ""
 ) -> Iterator[Run]:
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
     with closing(load_target(target)) as loaded:
         run = Run(command, target, loaded, options, progress, shard)
-        try:
-            with run.saving(options.out):
-                yield run
-        finally:
-            _publish(run.result, options.out)
+        with _publishing(run.result, options.out), run.saving(options.out):
+            yield run

@@ -1,6 +1,7 @@
 """A campaign on several workers, which are pytest-xdist processes.
 
-Each worker runs one test of `lanes.py` until the deadline, and saves its own result as it goes.
+Each worker runs one test of `lanes.py` until the deadline, and saves its own result as it goes:
+in the run's folder, which outlasts a kill, and in a scratch folder, in case the run's is full.
 xdist replaces a worker that dies, and the replacement takes one of the spare tests.
 """
 
@@ -9,7 +10,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import Any
 from attrs import frozen
 
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER
+from rollcheck.reports.files import VERBATIM
 from rollcheck.stateful_tests.merging import merged, shard_name, worker_results
 from rollcheck.stateful_tests.run import UNFINISHED, Options
 
@@ -36,18 +36,22 @@ class Plan:
     workers: int
     deadline: float | None  # Seconds since 1970.
     parent: int
-    folder: Path  # The run's, where the workers save their results.
+    scratch: Path
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.scratch, *filter(None, [self.options.out])]
 
 
-def run_workers(plan: Plan, progress: Callable[[float, str], None] | None) -> Result:
-    started = time.monotonic()
+def run_workers(
+    plan: Plan, progress: Callable[[float, str], None] | None, locks: list[int]
+) -> tuple[Result, KeyboardInterrupt | None]:
+    """pytest inherits `locks`, since the workers go on writing for a while if this is killed."""
+    started, scratch, interrupt = time.monotonic(), str(plan.scratch), None
     environment = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    environment[PLAN_VARIABLE] = json.dumps(CONVERTER.unstructure(plan))
-    with (
-        tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch,
-        open(f"{scratch}/log", "w+") as log,
-    ):
+    environment[PLAN_VARIABLE] = json.dumps(VERBATIM.unstructure(plan))
+    with open(f"{scratch}/log", "w+") as log:
         environment["TMPDIR"] = scratch  # What a killed worker leaves goes with this folder.
         command = [
             *(sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"),
@@ -64,24 +68,28 @@ def run_workers(plan: Plan, progress: Callable[[float, str], None] | None) -> Re
             *("--pyargs", "rollcheck.stateful_tests.drivers.lanes"),
         ]
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
+        process = subprocess.Popen(
+            command, env=environment, start_new_session=True, pass_fds=locks, **options
+        )
         try:
             while not _ended(process):
                 if progress:
                     _show(plan, started, progress)
+        except KeyboardInterrupt as error:
+            interrupt = error
         finally:
             _end(process)
         log.seek(0)
         last_words = log.read().strip().rpartition("\n")[2]
-    parts = worker_results(plan.folder)
+    parts = worker_results(*plan.folders)
     result = merged(parts) if parts else Result("fuzz", plan.target, shard=shard_name(plan.shard))
     result.seconds = round(time.monotonic() - started, 3)
     result.errors = [
         error.replace(UNFINISHED, "died; its findings are kept") for error in result.errors
     ]
-    if process.returncode != 0 and not result.errors:
+    if process.returncode != 0 and not result.errors and not interrupt:
         result.errors.append(f"a worker failed before it saved anything: {last_words}")
-    return result
+    return result, interrupt
 
 
 def _ended(process: "subprocess.Popen[bytes]") -> bool:
@@ -104,7 +112,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _show(plan: Plan, started: float, progress: Callable[[float, str], None]) -> None:
-    parts = worker_results(plan.folder)
+    parts = worker_results(*plan.folders)
     steps, seconds = sum(part.steps for part in parts), plan.options.seconds
     share = (time.monotonic() - started) / seconds if seconds else steps / (plan.options.steps or 1)
     found = len(merged(parts).violations) if parts else 0

@@ -2,8 +2,9 @@
 
 import json
 import os
+import signal
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.reports.files import CONVERTER, RESULT_NAME, save_result
+from rollcheck.reports.files import RESULT_NAME, VERBATIM, save_result
 from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.corpus import Corpus
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
@@ -21,7 +22,7 @@ from rollcheck.stateful_tests.merging import WORKERS_FOLDER, shard_name
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.targets import load_target
 
-PLAN = CONVERTER.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
+PLAN = VERBATIM.structure(json.loads(os.environ[PLAN_VARIABLE]), Plan)
 SHARD = shard_name(PLAN.shard)
 TICKETS_TAKEN = count()
 
@@ -31,28 +32,40 @@ def test_lane(ticket: int) -> None:
     """xdist deals several tests to each worker. The first does all of that worker's work."""
     if next(TICKETS_TAKEN) == 0:
         worker = os.environ["PYTEST_XDIST_WORKER"]
-        folder = PLAN.folder / WORKERS_FOLDER / worker
+        folders = [folder / WORKERS_FOLDER / worker for folder in PLAN.folders]
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         try:
-            work(worker, folder)
+            work(worker, folders)
         except Exception as error:
-            if not (folder / RESULT_NAME).exists():
+            if not any((folder / RESULT_NAME).exists() for folder in folders):
                 errors = [f"worker {worker} could not start: {error}"]
-                save_result(Result("fuzz", PLAN.target, errors=errors, shard=SHARD), folder)
+                for folder in folders:
+                    with suppress(OSError):
+                        save_result(Result("fuzz", PLAN.target, errors=errors, shard=SHARD), folder)
             raise
 
 
-def work(worker: str, folder: Path) -> None:
+def work(worker: str, folders: list[Path]) -> None:
     options = PLAN.options
     seconds = PLAN.deadline and PLAN.deadline - time.time()
     if seconds is not None and seconds <= 0:
         return
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
-    with closing(load_target(PLAN.target)) as target:
+    with closing(load_target(PLAN.target)) as target, ExitStack() as stack:
         own = evolve(options, seconds=seconds, steps=steps)
         run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
-        with run.saving(folder, f"worker {worker}"):
-            Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
+        savers = []
+        for folder in folders:
+            stack.enter_context(run.saving(folder, f"worker {worker}"))
+            savers.append(run.saver)
+
+        def save() -> None:
+            for saver in savers:
+                saver()
+
+        run.saver = save
+        Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
 
 
 def require_parent(share: float, status: str) -> None:

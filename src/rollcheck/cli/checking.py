@@ -62,14 +62,27 @@ def drive(context: typer.Context) -> "Result":
     given |= {name: names(given.get(name)) for name in ("faults", "invariants")}
     del given["verbose"]
     function: Callable[..., Result] = getattr(api, str(context.command.name))
-    with progress_bar() as progress:
-        return function(progress=progress, **given)
+    try:
+        with progress_bar() as progress:
+            return function(progress=progress, **given)
+    except BaseException as error:
+        found = getattr(error, "result", None)
+        if found and (found.violations or isinstance(error, KeyboardInterrupt)):
+            try:
+                show(found, Path(given["out"]), context.params["verbose"])
+            except OSError:  # The same signal ended the reader. That must not change the status.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def show(result: "Result", out: Path | None, verbose: bool) -> None:
+    from rollcheck.reports.terminal import render, result_lines
+
+    print(render(result_lines(result, out, verbose)), flush=True)
 
 
 def conclude(result: "Result", out: Path | None, verbose: bool = False) -> None:
-    from rollcheck.reports.terminal import render, result_lines
-
-    print(render(result_lines(result, out, verbose)))
+    show(result, out, verbose)
     raise typer.Exit(result.exit_code)
 
 
@@ -110,7 +123,7 @@ def replay(
     """Run scenarios and explain each verdict."""
     from rollcheck import api
     from rollcheck.reports.terminal import render
-    from rollcheck.stateful_tests.merging import merged, set_aside
+    from rollcheck.stateful_tests.merging import claimed, merged
 
     *paths, target = arguments
     # A target's command line can end in .json too, but then it follows a colon.
@@ -118,20 +131,20 @@ def replay(
         paths, target = arguments, "reference"
     several = len(paths) > 1
     results: list[Result] = []
-    if out and several:
-        set_aside(out)
-    for path in paths:
-        if several:
-            print(render([*([""] if results else []), f"{path}:"]), flush=True)
-        results.append(
-            api.replay(path, target, out=None if several else out, plugins=plugins or [])
-        )
-        print(render(replay_lines(results[-1], out, verbose)))
-    joint = merged(results)
-    if out and several:
-        from rollcheck.reports.publish import publish
+    with claimed(out if several else None):
+        for path in paths:
+            if several:
+                print(render([*([""] if results else []), f"{path}:"]), flush=True)
+            results.append(
+                api.replay(path, target, out=None if several else out, plugins=plugins or [])
+            )
+            print(render(replay_lines(results[-1], out, verbose)))
+        joint = merged(results)
+        if out and several:
+            from rollcheck.reports.publish import publish
 
-        publish(joint, out)
+            if not publish(joint, out):
+                print(render([f"ERROR    {joint.errors[-1]}"]))
     if several:
         held = sum(result.verdict == "held" for result in results)
         print(f"\n{joint.verdict.upper()}: {held} of {len(results)} scenarios held")
@@ -214,10 +227,10 @@ def merge(
 
     if corpus_from and not corpus:
         raise typer.BadParameter("needs --corpus to merge into", param_hint="--corpus-from")
-    load(plugins or [])
-    result = api.merge(results, out)
-    if corpus:
-        print(f"the corpus has {api.merge_corpora(corpus_from or [], corpus):,} scenarios")
+    with api.merging(results, out) as result:
+        load(plugins or [])
+        if corpus:
+            print(f"the corpus has {api.merge_corpora(corpus_from or [], corpus):,} scenarios")
     conclude(result, out)
 
 

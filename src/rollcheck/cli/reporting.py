@@ -27,13 +27,17 @@ def report(
     """Write a run's HTML, JUnit and Markdown reports again, or compare it with an older run."""
     from rollcheck.reports import terminal
     from rollcheck.reports.comparison import compare
+    from rollcheck.reports.files import locked
     from rollcheck.reports.publish import write_reports
     from rollcheck.stateful_tests.merging import load_run
 
-    result = load_run(run)
     folder = run if run.is_dir() else run.parent
-    comparison = compare(load_run(against), result) if against else None
-    write_reports(result, folder, out or folder, comparison)
+    if not run.exists():
+        load_run(run)  # It says what is wrong, and no folder is made.
+    with locked(out or folder):
+        result = load_run(run)
+        comparison = compare(load_run(against), result) if against else None
+        write_reports(result, folder, out or folder, comparison)
     if comparison:
         print(terminal.render(terminal.comparison_lines(comparison, result)))
         raise typer.Exit(comparison.exit_code)
