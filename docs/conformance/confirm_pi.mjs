@@ -1,84 +1,124 @@
-// pi's findings without rollcheck, on Linux: node confirm_pi.mjs PACKAGE_DIR
-// Writes fail by a real limit on file size, which prlimit(1) sets and lifts.
+// pi's findings without rollcheck, in its AgentSession, on Linux: node confirm_pi.mjs PACKAGE_DIR
+// The model answers u1 with a1. Writes fail by a real limit on file size, which prlimit(1) sets.
 
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
 
-const { SessionManager } = await import(resolve(process.argv[2], "dist/core/session-manager.js"));
+const home = fs.mkdtempSync(join(tmpdir(), "pi-"));
+process.env.PI_CODING_AGENT_DIR = home;
+process.on("exit", () => fs.rmSync(home, { recursive: true }));
 process.on("SIGXFSZ", () => {});
+const pi = await import(resolve(process.argv[2], "dist/index.js"));
 
-const say = (session, role, text) => session.appendMessage({ role, content: [{ type: "text", text }] });
-const turn = (session, n) => [say(session, "user", `u${n}`), say(session, "assistant", `a${n}`)];
-const open = (session) => SessionManager.open(session.getSessionFile(), session.getSessionDir());
-const size = (session) => fs.statSync(session.getSessionFile()).size;
-const shown = (session) =>
-  session.buildSessionContext().messages.map((m) => m.summary ?? m.content[0].text).join(" ") || "nothing";
-const views = (session) => `live ${shown(session)}; resumed ${shown(open(session))}`;
+const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+const origin = { api: "echo", provider: "echo", baseUrl: "none:" };
+const model = { ...origin, id: "echo", input: ["text"], cost, contextWindow: 1e6, maxTokens: 1e4 };
 
-function limited(bytes, work) {
-  const limit = (to) => execFileSync("prlimit", [`--pid=${process.pid}`, `--fsize=${to}:`]);
-  limit(bytes);
-  try {
-    work();
-  } catch (error) {
-    if (error.code !== "EFBIG") throw error;
-  }
-  limit("unlimited");
+function streamSimple(_, { messages }) {
+  const content = [{ type: "text", text: messages.at(-1).content[0].text.replace("u", "a") }];
+  const usage = { ...cost, totalTokens: 0, cost: { ...cost, total: 0 } };
+  const message = { ...origin, role: "assistant", model: model.id, content, usage, stopReason: "stop" };
+  return { async *[Symbol.asyncIterator]() {}, result: async () => message };
 }
 
-const torn = (edit) => (session) => {
-  turn(session, 1);
-  const file = session.getSessionFile();
+const settingsManager = pi.SettingsManager.inMemory();
+const services = { cwd: home, agentDir: home, settingsManager };
+if (pi.ModelRuntime) services.modelRuntime = await pi.ModelRuntime.create({ refreshOnCreate: false });
+else services.modelRegistry = pi.ModelRegistry.inMemory(pi.AuthStorage.inMemory());
+const provider = { ...origin, apiKey: "none", models: [model], streamSimple };
+(services.modelRuntime ?? services.modelRegistry).registerProvider(model.provider, provider);
+
+async function load({ sessionManager }) {
+  const resourceLoader = new pi.DefaultResourceLoader(services);
+  const options = { ...services, sessionManager, resourceLoader, model, noTools: "all" };
+  return { ...(await pi.createAgentSession(options)), services };
+}
+
+const open = async (file) => (await load({ sessionManager: pi.SessionManager.open(file) })).session;
+const size = (session) => fs.statSync(session.sessionFile).size;
+const views = async (session) =>
+  `live ${shown(session)}; resumed ${shown(await open(session.sessionFile))}`;
+
+// 1.11.0 builds each request from the entries, and 0.73.1 from the agent's own list.
+function shown(session) {
+  const { messages } = session.sessionManager.buildSessionProjection?.() ?? session;
+  const sent = messages.filter(({ role, stopReason }) => role === "user" || stopReason === "stop");
+  return sent.map(({ content }) => content[0].text).join(" ") || "nothing";
+}
+
+async function turn(session, n) {
+  await session.prompt(`u${n}`);
+  await setImmediate(); // 0.73.1 writes from a queue that `prompt` does not wait for.
+  if (session.state.errorMessage) throw new Error(session.state.errorMessage);
+}
+
+const outcome = (work) => work.then(() => "no error", ({ message }) => message.split(":")[0]);
+
+async function limited(bytes, work) {
+  const limit = (to) => execFileSync("prlimit", [`--pid=${process.pid}`, `--fsize=${to}:`]);
+  limit(bytes);
+  const reported = await outcome(work());
+  limit("unlimited");
+  return reported;
+}
+
+const failed = (room) => async (session) => {
+  await turn(session, 1);
+  const reported = await limited(size(session) + room, () => turn(session, 2));
+  await turn(session, 3);
+  return `${reported}; ${await views(session)}`;
+};
+
+const torn = (edit) => async (session) => {
+  await turn(session, 1);
+  const file = session.sessionFile;
   fs.writeFileSync(file, edit(fs.readFileSync(file, "utf8")));
-  const resumed = open(session);
-  turn(resumed, 2);
+  const resumed = await open(file);
+  await turn(resumed, 2);
   return views(resumed);
 };
 
 const findings = {
-  "short write"(session) {
-    turn(session, 1);
-    limited(size(session) + 20, () => turn(session, 2));
-    turn(session, 3);
-    return views(session);
-  },
-  "failed write"(session) {
-    turn(session, 1);
-    limited(size(session), () => turn(session, 2));
-    turn(session, 3);
-    return views(session);
-  },
+  "short write": failed(20),
+  "failed write": failed(0),
   "torn line": torn((data) => `${data}{"type":"mess`),
   "zeroed line": torn((data) => `${data}\0\0\0`),
   "header with no newline": torn((data) => data.split("\n")[0]),
-  "failed first write"(session) {
-    limited(20, () => turn(session, 1));
-    turn(session, 2);
-    return views(session);
+  async "failed first write"(session) {
+    const first = await limited(20, () => turn(session, 1));
+    const second = await outcome(turn(session, 2));
+    return `${first}, then ${second}; ${await views(session).catch(() => "cannot be resumed")}`;
   },
   async "partial fork"(session) {
-    turn(session, 1);
-    limited(size(session) - 20, () => open(session).createBranchedSession(session.getLeafId()));
-    const listed = await SessionManager.list("/", session.getSessionDir());
-    return `listed ${listed.map(({ path }) => shown(SessionManager.open(path))).sort().join("; ")}`;
+    await turn(session, 1);
+    const manager = session.sessionManager;
+    const runtime = new pi.AgentSessionRuntime(session, services, load);
+    const clone = () => runtime.fork(manager.getLeafId(), { position: "at" });
+    const reported = await limited(size(session) - 20, clone);
+    const listed = await pi.SessionManager.list(home, manager.getSessionDir());
+    const opened = await Promise.all(listed.map(({ path }) => open(path)));
+    return `${reported}; listed ${opened.map(shown).sort().join("; ")}`;
   },
-  "second writer"(session) {
-    turn(session, 1);
-    turn(open(session), 2);
-    turn(session, 3);
+  async "second writer"(session) {
+    await turn(session, 1);
+    await turn(await open(session.sessionFile), 2);
+    await turn(session, 3);
+    return views(session);
+  },
+  async revert(session) {
+    await turn(session, 1);
+    await turn(session, 2);
+    await session.navigateTree(session.getUserMessagesForForking().at(-1).entryId);
+    await new pi.AgentSessionRuntime(session, services, load).dispose();
     return views(session);
   },
 };
 
 for (const [name, finding] of Object.entries(findings)) {
-  const folder = fs.mkdtempSync(join(tmpdir(), "pi-"));
-  try {
-    console.log(`${name}: ${await finding(SessionManager.create("/", folder))}`);
-  } catch (error) {
-    console.log(`${name}: ${error.code ?? error}`);
-  } finally {
-    fs.rmSync(folder, { recursive: true });
-  }
+  const sessionManager = pi.SessionManager.create(home, fs.mkdtempSync(join(home, "sessions-")));
+  const { session } = await load({ sessionManager });
+  console.log(`${name}: ${await finding(session).catch(String)}`);
 }
