@@ -12,32 +12,32 @@ from rollcheck.impl.reducer import snapshot
 from rollcheck.model.records import Json, texts
 from rollcheck.stateful_tests.audit.releases import Release
 
-# The fields of each type, null where the log has none. `name@N` was first seen in release 0.N.
+# The fields of each type, null where the log has none. Release 0.N.0 introduced `name@N`.
 FIELDS = {
     "userMessage": "id clientId content",
-    "agentMessage": "moderation@177 id text phase memoryCitation delivery@153 questions@153",
+    "agentMessage": "moderation@169 id text phase memoryCitation delivery@149 questions@153",
     "reasoning": "id summary content",
     "plan": "id text",
     "hookPrompt": "id fragments",
     "contextCompaction": "id",
     "functionCallOutput": "id name namespace output",
-    "commandExecution": "id pluginId scriptPath command cwd processId source status "
+    "commandExecution": "id pluginId@146 scriptPath@146 command cwd processId source status "
     "commandActions aggregatedOutput exitCode durationMs",
     "fileChange": "id changes status",
-    "mcpToolCall": "id server environmentId@177 tool status arguments appContext mcpAppUi@177 "
-    "pluginId readOnlyHint@153 result error durationMs",
+    "mcpToolCall": "id server environmentId@171 tool status arguments appContext mcpAppUi@156 "
+    "pluginId readOnlyHint@147 result error durationMs",
     "dynamicToolCall": "id namespace tool arguments status contentItems success durationMs",
     "collabAgentToolCall": "id tool status senderThreadId receiverThreadIds prompt model "
     "reasoningEffort agentsStates",
-    "subAgentActivity": "model@177 reasoningEffort@177 id kind agentThreadId agentPath",
+    "subAgentActivity": "model@162 reasoningEffort@162 id kind agentThreadId agentPath",
     "webSearch": "id query action results",
     "imageView": "id path",
     "sleep": "id durationMs",
-    "imageGeneration": "id status revisedPrompt result transparentBackground@153 failure@153 "
-    "generationId@177",
+    "imageGeneration": "id status revisedPrompt result transparentBackground@147 failure@148 "
+    "generationId@166",
     "enteredReviewMode": "id review",
     "exitedReviewMode": "id review",
-    "error": "message codexErrorInfo additionalDetails misalignment@153",
+    "error": "message codexErrorInfo additionalDetails misalignment@151",
 }
 EXTENSIONS = {
     "clock.sleep": "sleep",

@@ -9,7 +9,7 @@ from contextlib import closing
 from random import Random
 
 import pytest
-from logsmith import audit, codes, contents
+from logsmith import OTHER, audit, codes, contents
 
 from rollcheck import api
 from rollcheck.impl import wire
@@ -392,6 +392,8 @@ ITEMS = {
     | {"result": {"content": []}, "duration": SECOND},
     "EnteredReviewMode": {"target": {"type": "uncommittedChanges"}, "user_facing_hint": "h"},
     "ExitedReviewMode": {},
+    "SubAgentActivity": {"kind": "started", "agent_thread_id": OTHER, "agent_path": "/root/a"},
+    "ImageGeneration": {"status": "completed", "revised_prompt": "p", "result": "r"},
 }
 
 
