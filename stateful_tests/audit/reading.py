@@ -119,10 +119,10 @@ class OnePass:
         return change(self.connection)
 
 
-def _reduce_as_0_146(
+def _reduce_dating_by_line(
     record: Record, ordinal: int, start: int, end: int, show: Callable[[Json], Json] = snapshot
 ) -> Change | None:
-    """That release dates an item by its line, even if it says when it started."""
+    """As an old release does, even if the item says when it started."""
     if record.kind == "item_completed" and record.time:
         record = record._replace(payload=record.payload | {"started_at_ms": None})
     return reduce(record, ordinal, start, end, show)
@@ -139,8 +139,8 @@ class CodexProjector(Projector):
         release = releases.parse(span.header.get("cli_version")) or releases.NEWEST
         snapshots = Snapshots(release)
         self.show, self.show_error = snapshots.item, snapshots.error
-        if release[:2] == (0, 146):
-            self.reduce = _reduce_as_0_146
+        if release < releases.DATED:
+            self.reduce = _reduce_dating_by_line
 
     def changes(self, cursor: Cursor, lines: list[bytes]) -> list[Change]:
         try:

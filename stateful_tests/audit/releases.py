@@ -7,6 +7,7 @@ from rollcheck.model.records import Policy
 Release = tuple[int, ...]
 
 NEWEST: Release = (0, 177, 4)
+DATED: Release = (0, 147, 0)  # The first to date an item by its own start.
 # The first release of each ordinal policy.
 POLICIES: dict[Policy, Release] = {
     "strict": (0, 0, 0),

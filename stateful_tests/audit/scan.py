@@ -26,7 +26,7 @@ class Scan:
         self.offset = 0
         self.expected = span.first_ordinal if span.paginated else None
         self.last = Record(BLANK, None, {}), Place()  # The last readable record.
-        self.counted = False  # It has a record that no release before 0.147.0 writes.
+        self.counted = False  # It has a record that no release before 0.153.0 writes.
         self.rows: Rows | None = None
 
     def read_to(self, end: int) -> bool:

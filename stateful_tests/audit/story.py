@@ -101,7 +101,7 @@ class Story:
         self.checkpointed = False  # Since the last compaction was reported as done.
         self.checkpoint_due: Mark | None = None
         self.undone_checkpoint: Mark | None = None
-        self.attributed = False  # A field that only releases after 0.154.0 write.
+        self.attributed = False  # A field that no release before 0.156.0 writes.
         self.handlers: dict[str, Callable[[Record], None]] = {
             "response_item": self.model_item,
             "inter_agent_communication": lambda _: self.rollout.feed(LETTER),

@@ -13,14 +13,13 @@ from rollcheck.stateful_tests.audit import releases
 from rollcheck.stateful_tests.audit.databases import connect
 from rollcheck.stateful_tests.audit.disk import NoLog, PastLimit, StoredLogs, finished, named_id
 from rollcheck.stateful_tests.audit.order import has_float
-from rollcheck.stateful_tests.audit.releases import POLICIES, Release, policy_of, spelled
+from rollcheck.stateful_tests.audit.releases import DATED, POLICIES, Release, policy_of, spelled
 from rollcheck.stateful_tests.audit.rows import Rows, stored_position
 from rollcheck.stateful_tests.audit.scan import Scan
 from rollcheck.stateful_tests.audit.sightings import Sightings
 from rollcheck.stateful_tests.audit.story import Story
 
 EXCERPT_BYTES = 400
-DATED = (0, 153, 4)  # The oldest release seen to date an item by its own start.
 BEFORE = {"strict": "before 0.147.0", "deferred": "before 0.154.0"}
 
 

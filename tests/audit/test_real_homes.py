@@ -263,6 +263,15 @@ def test_a_legacy_log_torn_in_a_character_resumes_once_the_line_is_blank(site):
     assert thread.works()
 
 
+@pytest.mark.parametrize(("release", "found"), [("0.146.1", []), ("0.147.0", ["row-differs"])])
+def test_an_items_time_is_compared_if_its_release_keeps_it(site, release, found):
+    thread = Thread(site)
+    header = f'"cli_version":"{release}"'.encode()
+    thread.edit(lambda ls: [re.sub(rb'"cli_version":".*?"', header, ls[0]), *ls[1:]])
+    thread.sql(HISTORY, "UPDATE thread_items SET created_at_ms = 5")
+    assert codes(audit(thread.home)) == found
+
+
 def test_a_resume_writes_a_missing_row_and_catches_a_projection_up(site):
     thread = Thread(site)
     thread.sql(STATE, "DELETE FROM threads")
@@ -401,7 +410,7 @@ ITEMS = {
 def test_project_stores_the_rows_that_codex_does(request, tmp_path, binary):
     with closing(CodexTarget(request.getfixturevalue(binary))) as t, closing(t.open()) as site:
         thread = Thread(site)
-        place = {"thread_id": thread.id, "turn_id": "t"}
+        place = {"thread_id": thread.id, "turn_id": "t", "started_at_ms": 5}
         items = [place | {"item": {"type": k, "id": k} | fields} for k, fields in ITEMS.items()]
         error = {"message": "m", "codex_error_info": "context_window_exceeded"}
         events = [("item_completed", item) for item in items]
