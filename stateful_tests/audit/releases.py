@@ -7,7 +7,11 @@ from rollcheck.model.records import Policy
 Release = tuple[int, ...]
 
 NEWEST: Release = (0, 177, 4)
-DATED: Release = (0, 147, 0)  # The first to date an item by its own start.
+# The first release that does each thing.
+DATED: Release = (0, 147, 0)  # Dates an item by its own start.
+COUNTED: Release = (0, 153, 0)  # Writes `token_usage_record`.
+SAFE_ROLLBACK: Release = (0, 153, 0)  # Keeps older turns when a rollback undoes a checkpoint.
+ATTRIBUTED: Release = (0, 156, 0)  # Writes `root_turn_id` in `task_started`.
 # The first release of each ordinal policy.
 POLICIES: dict[Policy, Release] = {
     "strict": (0, 0, 0),

@@ -26,7 +26,6 @@ class Scan:
         self.offset = 0
         self.expected = span.first_ordinal if span.paginated else None
         self.last = Record(BLANK, None, {}), Place()  # The last readable record.
-        self.counted = False  # It has a record that no release before 0.153.0 writes.
         self.rows: Rows | None = None
 
     def read_to(self, end: int) -> bool:
@@ -51,7 +50,6 @@ class Scan:
             odd = ordinal != expected or not time or order.following
             if odd or (self.old and unknown_to_strict(record)):
                 order.feed(record, line, expected, self.old)
-                self.counted = self.counted or kind == "token_usage_record"
                 if kind in (BAD, BLANK):
                     continue
             if expected is not None and ordinal is not None and ordinal >= expected:

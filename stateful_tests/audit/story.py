@@ -14,6 +14,7 @@ from rollcheck.model.diagnoses import Place, Resumed
 from rollcheck.model.records import Json, Record, message
 from rollcheck.model.rollout import Rollout
 from rollcheck.stateful_tests.audit.lines import unknown_item
+from rollcheck.stateful_tests.audit.releases import ATTRIBUTED, COUNTED, Release
 from rollcheck.stateful_tests.audit.sightings import Sightings
 
 CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -101,7 +102,7 @@ class Story:
         self.checkpointed = False  # Since the last compaction was reported as done.
         self.checkpoint_due: Mark | None = None
         self.undone_checkpoint: Mark | None = None
-        self.attributed = False  # A field that no release before 0.156.0 writes.
+        self.release: Release = ()  # The oldest that could have written every record.
         self.handlers: dict[str, Callable[[Record], None]] = {
             "response_item": self.model_item,
             "inter_agent_communication": lambda _: self.rollout.feed(LETTER),
@@ -116,6 +117,7 @@ class Story:
             "world_state": self.world,
             "compacted": self.checkpoint,
             "thread_rolled_back": self.rolled_back,
+            "token_usage_record": self.counted,
         }
 
     def mark(self, record: Record) -> Mark:
@@ -145,7 +147,8 @@ class Story:
         self.close_turn()
         self.turn, self.previous = record.payload["turn_id"], None
         self.turn_start = self.seen.line, self.seen.offset, record.ordinal
-        self.attributed = self.attributed or "root_turn_id" in record.payload
+        if "root_turn_id" in record.payload:
+            self.release = max(self.release, ATTRIBUTED)
         self.ids.add(("task_started", self.turn))
         self.newest = self.turn
         self.rollout.feed(START)
@@ -221,6 +224,9 @@ class Story:
         self.rollout.feed(record)
         if self.rollout.baselines.checkpoints < checkpoints:
             self.undone_checkpoint = self.mark(record)
+
+    def counted(self, record: Record) -> None:
+        self.release = max(self.release, COUNTED)
 
     def close_turn(self) -> None:
         if self.turn is not None:

@@ -13,7 +13,7 @@ from rollcheck.stateful_tests.audit import releases
 from rollcheck.stateful_tests.audit.databases import connect
 from rollcheck.stateful_tests.audit.disk import NoLog, PastLimit, StoredLogs, finished, named_id
 from rollcheck.stateful_tests.audit.order import has_float
-from rollcheck.stateful_tests.audit.releases import DATED, POLICIES, Release, policy_of, spelled
+from rollcheck.stateful_tests.audit.releases import Release, policy_of, spelled
 from rollcheck.stateful_tests.audit.rows import Rows, stored_position
 from rollcheck.stateful_tests.audit.scan import Scan
 from rollcheck.stateful_tests.audit.sightings import Sightings
@@ -100,11 +100,9 @@ class ThreadAudit:
             seen = story.seen
             where = f"{seen.file}: line {seen.line}, at byte {seen.offset},"
             raise PastLimit(f"{where} is refused, as it nests too deep") from None
-        if not self.setting.release:
-            counted = [POLICIES["deferred"]] * any(scan.counted for scan in scans)
-            self.release = max([written, *counted, *[POLICIES["tolerant"]] * story.attributed])
+        self.release = self.setting.release or max(written, story.release)
         resumed = story.finish()
-        if story.undone_checkpoint and policy_of(self.release) == "strict":
+        if story.undone_checkpoint and self.release < releases.SAFE_ROLLBACK:
             story.undone_checkpoint.report("rollback-drops-history", "it undoes a checkpoint")
         for scan in scans:
             self.judge_stops(scan)
@@ -171,7 +169,7 @@ class ThreadAudit:
         assert self.db is not None and scan.expected is not None
         seen, span = scan.seen, scan.span
         written = releases.parse(span.header.get("cli_version")) or releases.NEWEST
-        scan.rows = rows = Rows(self.db, seen.key, span.header, dated=written >= DATED)
+        scan.rows = rows = Rows(self.db, seen.key, span.header, dated=written >= releases.DATED)
         exact = scan.read_to(min(stored.offset, scan.end))
         scan.rows, place = None, Place(seen.line + 1, scan.offset, scan.expected)
         cursor = f"the stored position is byte {stored.offset}, ordinal {stored.ordinal}"

@@ -13,6 +13,7 @@ import zstandard
 from logsmith import OTHER, TURN, audit, base, codes, contents, extended, log, written
 
 from rollcheck.faults.sketches import Sketch
+from rollcheck.impl import wire
 from rollcheck.model.diagnoses import TROUBLES
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.audit import disk, reading, run
@@ -175,6 +176,19 @@ def test_a_log_is_judged_by_the_newest_release_that_wrote_it(tmp_path):
     path.write_bytes(data.replace(b'"task_started",', b'"task_started","root_turn_id":"r",'))
     assert codes(audit(path), "notes") == ["ordinal-repeated", "other-release-freezes"]
     assert codes(audit(path, "0.153.4")) == ["projection-frozen"]
+
+
+def test_a_rollback_across_a_checkpoint_drops_history_before_0_153(tmp_path):
+    def line(kind, **payload):
+        return wire.encode(kind, payload, None, 0)
+
+    turns = log(*TURN, "start", "prompt", "checkpoint", "end", legacy=True, cli_version="0.152.0")
+    data = turns + line("thread_rolled_back", num_turns=1)
+    path = written(tmp_path, data)
+    assert codes(audit(path)) == ["rollback-drops-history"]
+    assert codes(audit(path, "0.153.0")) == []
+    path.write_bytes(data + line("token_usage_record"))
+    assert codes(audit(path)) == []
 
 
 def test_a_parent_that_regrew_moves_the_fork_point(tmp_path):
