@@ -18,18 +18,17 @@ jobs:
         target: [reference, codex]
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
+          python-version: "3.14"
       - run: pip install .
-      - name: Install the newest Codex, and what isolates and traces it
+      - name: Install the newest Codex, and allow the user namespaces that isolate it
         if: matrix.target == 'codex'
         run: |
           npm install --global @openai/codex@latest
-          sudo apt-get update && sudo apt-get install -y strace
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: corpus
           key: corpus-${{ matrix.target }}-${{ github.run_id }}
@@ -39,7 +38,7 @@ jobs:
           rollcheck fuzz ${{ matrix.target }} --time 3600 -n "$(nproc)" --shard ${{ matrix.shard }}/4
           --seed ${{ github.run_number }} --corpus corpus --out out
           --known .github/known/${{ matrix.target }}.json || test $? = 1
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: shard-${{ matrix.target }}-${{ matrix.shard }}
@@ -56,12 +55,12 @@ jobs:
       matrix:
         target: [reference, codex]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
+          python-version: "3.14"
       - run: pip install .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-${{ matrix.target }}-*
           path: shards
@@ -72,12 +71,12 @@ jobs:
           rollcheck merge shards/*/out --out report --corpus corpus "${corpora[@]}"
       - if: always()
         run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: always()
         with:
           path: corpus
           key: corpus-${{ matrix.target }}-${{ github.run_id }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: report-${{ matrix.target }}
@@ -87,10 +86,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.x"
+          python-version: "3.14"
       - run: pip install .
       - name: Kill every mutant under ten fresh seeds
         run: rollcheck mutants --seeds 10 --seed "$((GITHUB_RUN_NUMBER * 10))"

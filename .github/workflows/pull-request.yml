@@ -14,10 +14,10 @@ jobs:
     timeout-minutes: 20
     strategy:
       matrix:
-        python: ["3.11", "3.x"]
+        python: ["3.11", "3.14"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - name: Allow user namespaces, which cut targets off from the network
