@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from itertools import cycle
 from typing import Any
 
-from rollcheck.model.calls import Contest, Injection, Strike
+from rollcheck.model.calls import END, Contest, Injection, Strike
 
 POINTS_MAX = 100_000
 Task = Coroutine[Any, Any, None]
@@ -103,6 +103,16 @@ class Points:
         """A point with no partial effect."""
         if strike := await self.reach(point):
             raise self.fail(strike)
+
+    def end(self) -> None:
+        """The reply has come. Only a death can strike here."""
+        self.passed.append(END)
+        if self.watch:
+            self.watch(None)
+        for trigger in self.triggers:
+            if trigger.name == END and trigger.strike.death and not self.death:
+                self.struck.append(len(self.passed) - 1)
+                self.death = trigger.strike
 
     def trace(self) -> tuple[str, ...]:
         marked = self.passed[:]

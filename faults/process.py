@@ -15,7 +15,8 @@ from rollcheck.model.records import Position
 
 LINE_CACHED_MAX = 4096
 
-# The crash images of one execution share nearly all their lines.
+# The crash images of one execution share nearly all their lines. This is the harness's own:
+# a store must never be handed these records, which it could change.
 decode = lru_cache(maxsize=1024)(wire.decode)
 
 
@@ -28,7 +29,7 @@ class Process:
     """Serves as both the disk and the database port."""
 
     def __init__(self, storage: Storage) -> None:
-        self.disk = storage.mount()
+        self.storage, self.disk = storage, storage.mount()
         self.database = SqliteDatabase(storage.connection)
         self.points = Points()
         self.commits: list[Commit] | None = None  # Recorded while this is a list.
@@ -75,8 +76,16 @@ class Process:
         await self.disk.append(name, data)
 
     async def sync(self, name: str) -> None:
-        await self.at("log.sync")
+        try:
+            await self.at("log.sync")
+        except OSError:
+            self.storage.note_sync(name, self.disk.process, fails=True)
+            raise
         await self.disk.sync(name)
+
+    async def rewrite(self, name: str) -> None:
+        await self.at("log.rewrite")
+        await self.disk.rewrite(name)
 
     async def rename(self, name: str, to: str) -> None:
         await self.at("log.rename")

@@ -5,50 +5,47 @@ import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from rollcheck.faults.tears import after_power_loss
+from rollcheck.faults.durability import Synced
+from rollcheck.faults.images import ROOT, File, Image
 from rollcheck.impl.files import FileDisk
 from rollcheck.impl.ports import Disk
 from rollcheck.impl.projector import SCHEMA
 
+NOTHING = Synced()
+PROCESSES = count(1)
 
-class Image(NamedTuple):
-    """Storage at one instant. Ids and time are counted, so equal histories give equal bytes."""
 
-    files: dict[str, bytes]
-    synced: dict[str, int]
+class Stored(NamedTuple):
+    """Storage at one instant. Ids and time are counted, so equal histories give equal bytes.
+
+    Files are known by their names, which are always synced. Each commit is synced too.
+    """
+
+    image: Image
     database: bytes
     clock: int
 
-    def appended(self, name: str, data: bytes) -> "Image":
-        return self._replace(files=self.files | {name: self.files.get(name, b"") + data})
-
-    def powered_off(self, unsynced: str) -> "Image":
-        files = {
-            name: after_power_loss(data, self.synced.get(name, 0), unsynced)
-            for name, data in self.files.items()
-        }
-        return self._replace(files=files, synced={name: len(d) for name, d in files.items()})
-
 
 @cache
-def empty_image() -> Image:
+def empty_storage() -> Stored:
     connection = sqlite3.connect(":memory:")
     connection.executescript(f"PRAGMA page_size = 1024; {SCHEMA}")
     database = connection.serialize()
     connection.close()
-    return Image({}, {}, database, 0)
+    return Stored(Image.of({}), database, 0)
 
 
 class Storage(ABC):
     connection: sqlite3.Connection
-    synced: dict[str, int]
+    synced: dict[str, Synced]
     clock: int
 
     @abstractmethod
-    def mount(self) -> Disk:
+    def mount(self) -> "MemoryDisk | CountedDisk":
         """The disk as a new process sees it."""
 
     @abstractmethod
@@ -59,16 +56,34 @@ class Storage(ABC):
     def files(self) -> dict[str, bytes]: ...
 
     @abstractmethod
-    def restore(self, image: Image) -> None: ...
+    def restore(self, stored: Stored) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
     def image(self) -> Image:
-        return Image(dict(self.files()), dict(self.synced), self.connection.serialize(), self.clock)
+        synced = self.synced.get
+        files = {name: File(data, synced(name, NOTHING)) for name, data in self.files().items()}
+        names = {(ROOT, name): name for name in files}
+        return Image(files, names, names)
+
+    def stored(self, image: Image | None = None) -> Stored:
+        return Stored(image or self.image(), self.connection.serialize(), self.clock)
 
     def all_synced(self) -> bool:
-        return all(len(data) == self.synced.get(name) for name, data in self.files().items())
+        synced = self.synced.get
+        return all(data == synced(name, NOTHING).data for name, data in self.files().items())
+
+    def note_sync(self, name: str, process: int, fails: bool = False) -> None:
+        synced = self.synced.get(name, NOTHING)
+        change = synced.failed_sync if fails else synced.sync
+        self.synced[name] = change(self.read(name), process)
+
+    def note_rewrite(self, name: str) -> None:
+        self.synced[name] = self.synced.get(name, NOTHING).written(0, len(self.read(name)))
+
+    def read(self, name: str) -> bytes:
+        return self.files()[name]
 
     def mint(self) -> str:
         self.clock += 1
@@ -80,6 +95,7 @@ class Storage(ABC):
 
 class MemoryDisk:
     def __init__(self, storage: "MemoryStorage") -> None:
+        self.storage, self.process = storage, next(PROCESSES)
         self.files, self.synced, self.locks = storage.data, storage.synced, storage.locks
 
     async def names(self) -> list[str]:
@@ -95,10 +111,13 @@ class MemoryDisk:
         self.files[name] = self.files.get(name, b"") + data
 
     async def sync(self, name: str) -> None:
-        self.synced[name] = len(self.files[name])
+        self.storage.note_sync(name, self.process)
+
+    async def rewrite(self, name: str) -> None:
+        self.storage.note_rewrite(name)
 
     async def rename(self, name: str, to: str) -> None:
-        self.files[to], self.synced[to] = self.files.pop(name), self.synced.pop(name, 0)
+        self.files[to], self.synced[to] = self.files.pop(name), self.synced.pop(name, NOTHING)
 
     async def lock(self, thread: str) -> bool:
         return self.locks.setdefault(thread, self) is self
@@ -108,16 +127,16 @@ class MemoryStorage(Storage):
     # Connections are reused, because preparing their statements costs more than a whole check.
     spare: list[sqlite3.Connection] = []  # noqa: RUF012
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, stored: Stored) -> None:
         self.data: dict[str, bytes] = {}
         self.locks: dict[str, Disk] = {}
         spare = MemoryStorage.spare
         self.connection = (
             spare.pop() if spare else sqlite3.connect(":memory:", isolation_level=None)
         )
-        self.restore(image)
+        self.restore(stored)
 
-    def mount(self) -> Disk:
+    def mount(self) -> MemoryDisk:
         return MemoryDisk(self)
 
     def unmount(self, disk: Disk) -> None:
@@ -127,9 +146,11 @@ class MemoryStorage(Storage):
     def files(self) -> dict[str, bytes]:
         return self.data
 
-    def restore(self, image: Image) -> None:
-        self.data, self.synced, self.clock = dict(image.files), dict(image.synced), image.clock
-        self.connection.deserialize(image.database)
+    def restore(self, stored: Stored) -> None:
+        files = stored.image.files.items()
+        self.data = {name: file.data for name, file in files}
+        self.synced, self.clock = {name: file.synced for name, file in files}, stored.clock
+        self.connection.deserialize(stored.database)
 
     def close(self) -> None:
         MemoryStorage.spare.append(self.connection)
@@ -140,23 +161,27 @@ class CountedDisk(FileDisk):
 
     def __init__(self, storage: "FileStorage") -> None:
         super().__init__(storage.folder)
-        self.synced = storage.synced
+        self.storage, self.synced, self.process = storage, storage.synced, next(PROCESSES)
 
     async def sync(self, name: str) -> None:
         await super().sync(name)
-        self.synced[name] = await self.size(name)
+        self.storage.note_sync(name, self.process)
+
+    async def rewrite(self, name: str) -> None:
+        await super().rewrite(name)
+        self.storage.note_rewrite(name)
 
     async def rename(self, name: str, to: str) -> None:
         await super().rename(name, to)
-        self.synced[to] = self.synced.pop(name, 0)
+        self.synced[to] = self.synced.pop(name, NOTHING)
 
 
 class FileStorage(Storage):
-    def __init__(self, image: Image) -> None:
+    def __init__(self, stored: Stored) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rollcheck-"))
-        self._connect(image.database)
+        self._connect(stored.database)
         self.synced, self.clock = {}, 0
-        self.restore(image._replace(database=self.connection.serialize()))
+        self.restore(stored._replace(database=self.connection.serialize()))
 
     def _connect(self, database: bytes) -> None:
         path = self.folder / "history.sqlite"
@@ -164,7 +189,7 @@ class FileStorage(Storage):
         self.connection = sqlite3.connect(path, isolation_level=None)
         self.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
-    def mount(self) -> Disk:
+    def mount(self) -> CountedDisk:
         return CountedDisk(self)
 
     def unmount(self, disk: Disk) -> None:
@@ -174,15 +199,18 @@ class FileStorage(Storage):
     def files(self) -> dict[str, bytes]:
         return {path.name: path.read_bytes() for path in self.folder.glob("rollout-*")}
 
-    def restore(self, image: Image) -> None:
-        present = self.files()
-        for name, data in image.files.items():
-            if present.get(name) != data:
-                (self.folder / name).write_bytes(data)
-        if image.database != self.connection.serialize():
+    def read(self, name: str) -> bytes:
+        return (self.folder / name).read_bytes()
+
+    def restore(self, stored: Stored) -> None:
+        present, files = self.files(), stored.image.files
+        for name, file in files.items():
+            if present.get(name) != file.data:
+                (self.folder / name).write_bytes(file.data)
+        if stored.database != self.connection.serialize():
             self.connection.close()
-            self._connect(image.database)
-        self.synced, self.clock = dict(image.synced), image.clock
+            self._connect(stored.database)
+        self.synced, self.clock = {name: file.synced for name, file in files.items()}, stored.clock
 
     def close(self) -> None:
         self.connection.close()

@@ -1,9 +1,9 @@
-"""How much of a write lands, and what power loss leaves of bytes that were never synced."""
+"""How much of a write lands."""
 
 import re
 
 CUTS = ("nothing", "half", "in-character", "before-newline", "whole")
-UNSYNCED = ("lost", "half-kept", "zeroed")
+SECTOR = 512
 _CONTINUATION = re.compile(rb"[\x80-\xbf]")
 
 
@@ -15,8 +15,10 @@ def torn(data: bytes, cut: str) -> bytes:
     return data[: ends.get(cut, len(data) // 2)]
 
 
-def after_power_loss(data: bytes, synced: int, unsynced: str) -> bytes:
-    """A file system may grow a file before it writes the data, which then reads as zeros."""
-    if unsynced == "zeroed":
-        return data[:synced].ljust(len(data), b"\0")
-    return data[: synced if unsynced == "lost" else (synced + len(data)) // 2]
+def landed(data: bytes, cut: str, offset: int, size: int) -> bytes:
+    """Of a write into a file of that size. What overwrites is torn only between sectors."""
+    part = torn(data, cut)
+    end = offset + len(part)
+    if end > size or part == data:
+        return part
+    return part[: max(end - end % SECTOR - offset, 0)]

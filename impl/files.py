@@ -10,10 +10,19 @@ from typing import BinaryIO
 from rollcheck.impl.ports import T
 
 
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class FileDisk:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.locks: dict[str, BinaryIO] = {}
+        self.named: set[str] = set()  # Files whose names this process has synced.
 
     async def names(self) -> list[str]:
         return os.listdir(self.folder)
@@ -31,15 +40,22 @@ class FileDisk:
             file.write(data)
 
     async def sync(self, name: str) -> None:
-        descriptor = os.open(self.folder / name, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _sync(self.folder / name)
+        # Whoever renamed it may have died before syncing the folder.
+        if name not in self.named and name.endswith(".jsonl"):
+            _sync(self.folder)
+            self.named.add(name)
+
+    async def rewrite(self, name: str) -> None:
+        with open(self.folder / name, "r+b", 0) as file:
+            data = file.read()
+            if os.pwrite(file.fileno(), data, 0) < len(data):
+                raise OSError(f"cannot rewrite all of {name}")
 
     async def rename(self, name: str, to: str) -> None:
         os.rename(self.folder / name, self.folder / to)
-        await self.sync(".")
+        _sync(self.folder)
+        self.named.add(to)
 
     async def lock(self, thread: str) -> bool:
         if thread not in self.locks:

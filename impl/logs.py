@@ -43,6 +43,7 @@ class Logs:
 
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
+        self.dropped: set[str] = set()  # Files whose sync has failed since they were rewritten.
 
     async def names(self) -> dict[str, str]:
         """File names by rollout id, oldest first."""
@@ -60,6 +61,20 @@ class Logs:
         await self.disk.append(draft, data)
         await self.disk.sync(draft)
         await self.disk.rename(draft, name)
+
+    async def sync(self, name: str) -> None:
+        """Another task's sync can fail while this one waits, so it looks again afterwards."""
+        while True:
+            if name in self.dropped:
+                await self.disk.rewrite(name)
+                self.dropped.discard(name)
+            try:
+                await self.disk.sync(name)
+            except OSError:
+                self.dropped.add(name)
+                raise
+            if name not in self.dropped:
+                return
 
     async def forwards(self, name: str, start: int, end: int) -> AsyncIterator[list[bytes]]:
         """Batches of the whole lines between two offsets, without their newlines."""

@@ -28,7 +28,12 @@ class Disk(Protocol):
     async def size(self, name: str) -> int: ...
     async def read(self, name: str, start: int, end: int) -> bytes: ...
     async def append(self, name: str, data: bytes) -> None: ...
-    async def sync(self, name: str) -> None: ...
+
+    async def sync(self, name: str) -> None:
+        """One that fails may drop what was unsynced. No later one saves that, if not rewritten."""
+
+    async def rewrite(self, name: str) -> None:
+        """Write a file's bytes over themselves."""
 
     async def rename(self, name: str, to: str) -> None:
         """Rename atomically and durably."""

@@ -110,7 +110,7 @@ class Projector:
 
     async def make_durable(self) -> None:
         """No row may outlive its line, and the writer may not have synced that line yet."""
-        await self.logs.disk.sync(self.name)
+        await self.logs.sync(self.name)
 
     def changes(self, cursor: Cursor, lines: list[bytes]) -> list[Change]:
         found = []

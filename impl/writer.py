@@ -33,7 +33,7 @@ class Writer:
     async def repair(self) -> None:
         """End a torn line, so that it costs no later record, and make what is there durable."""
         await self.terminate_tail()
-        await self.disk.sync(self.name)
+        await self.logs.sync(self.name)
         self.size = await self.disk.size(self.name)
 
     async def terminate_tail(self) -> None:
@@ -77,7 +77,7 @@ class Writer:
 
     async def write(self, line: bytes) -> None:
         await self.disk.append(self.name, line)
-        await self.disk.sync(self.name)
+        await self.logs.sync(self.name)
 
     async def recover(self) -> None:
         """After a failed write, drop the queued line if it landed after all."""

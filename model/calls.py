@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from attrs import frozen
 
 from rollcheck.model.records import ItemRow, Policy, Position, Restored, TurnRow
-from rollcheck.model.script import Ending, Item, Script
+from rollcheck.model.script import Ending, Item, Mishap, Script
 
 Death = Literal["kill", "power-loss"]
 
@@ -18,13 +18,18 @@ class Profile:
     version: str = ""
     features: frozenset[str] = frozenset()
     # What a compaction keeps beside its summary: the newest user messages within budget (before
-    # it), the last turn's messages (after it), or nothing.
-    retains: Literal["user-messages", "last-turn", "nothing"] = "nothing"
+    # it), the last turn's messages (after it), or nothing. With None the store is free to choose.
+    retains: Literal["user-messages", "last-turn", "nothing"] | None = None
     survives: tuple[Death, ...] = ("kill",)  # What an acknowledgement is good against.
     second_writer: Literal["refused", "shared"] = "refused"
     ordinals: Policy = "strict"
     repeatable: bool = False  # Equal steps always give equal results.
     fast: bool = False  # A step takes about a millisecond, so a search need not husband them.
+
+    @property
+    def summarises_all(self) -> bool:
+        """By Codex's rules a compaction is one request, which holds the whole history."""
+        return "rollout" in self.features and self.retains is not None
 
 
 # Calls
@@ -75,6 +80,8 @@ Call = Start | Resume | Converse | Fork | Revert | RollBack
 # Faults. A point is named like `log.append:compacted#2`: a kind of await, an optional detail
 # and, from the second on, which occurrence within the call.
 
+END = "end"  # The instant of the reply, before anything is read.
+
 
 @frozen
 class Strike:
@@ -85,6 +92,10 @@ class Strike:
     cut: str = "nothing"  # How much of an append lands first.
     unsynced: str = "lost"  # After power loss: lost, kept in part or zeroed.
     lasting: bool = False  # An error recurs at this kind of point until the call ends.
+
+    @property
+    def death(self) -> Death | None:
+        return self.effect if self.effect == "kill" or self.effect == "power-loss" else None
 
 
 @frozen
@@ -122,6 +133,7 @@ class View(NamedTuple):
 class Request(NamedTuple):
     kind: Literal["turn", "summary"]
     view: View
+    summary: str = ""  # The one that was given, if any.
 
 
 class Event(NamedTuple):
@@ -152,6 +164,15 @@ class Outcome(NamedTuple):
     points: tuple[str, ...] = ()  # The awaits passed, in order. A struck one ends in "!".
     events: tuple[Event, ...] = ()
     commits: tuple[Commit, ...] = ()
+    raced: bool = False  # Another projector ran before the reply.
+    death: Death | None = None  # What ended the process, in the call or at its `END`.
+
+
+def met(mishap: Mishap, outcome: Outcome) -> bool:
+    """Whether the call got as far as its mishap."""
+    if mishap == "pre_compact":
+        return outcome.ending == "interrupted"
+    return any(request.kind == "summary" for request in outcome.requests)
 
 
 class ListedTurn(NamedTuple):

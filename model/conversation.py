@@ -6,7 +6,7 @@ cut short leaves every prefix of itself allowed, and the next observation narrow
 States that an operation leaves behind stay reachable by a crash until it is acknowledged. An
 observation narrows only what is live, so it sets no floor by itself; after a crash, when all
 that was reachable has become live, it does. Against a death that the target does not claim to
-survive there is no floor at all.
+survive there is no floor at all: the thread is forfeit, and only has to agree with itself.
 
     turn 1, acknowledged     live [u1 a1]                       behind none
     turn 2, not saved        live [u1 a1 u2 a2]                 behind [u1 a1] [u1 a1 u2]
@@ -20,9 +20,8 @@ from typing import NamedTuple
 
 from rollcheck.model.calls import Death, ListedTurn, Outcome, Profile, Request
 from rollcheck.model.copying import copy
-from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script
-
-Tokens = tuple[str, ...]
+from rollcheck.model.retention import Tokens, Unseen, retained
+from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script, tokens_of
 
 
 class Told(NamedTuple):
@@ -78,6 +77,13 @@ def _shows(listed: ListedTurn, turn: Told) -> bool:
     return status and listed.tokens == shown
 
 
+def declined(script: Script, outcome: Outcome) -> bool:
+    """Whether the store answered that it has changed nothing."""
+    if outcome.status == "refused":
+        return not outcome.struck
+    return script.prompt is None and not outcome.requests and outcome.ending == "completed"
+
+
 class Thread:
     def __init__(self, ref: str, profile: Profile, legacy: bool, states: list[State]) -> None:
         self.ref, self.profile, self.legacy = ref, profile, legacy
@@ -91,10 +97,14 @@ class Thread:
         self.current = True  # No fault has come between the log and its derived views.
         self.damaged = False  # Its log was changed in a way that no crash can cause.
         self.untold = False  # Its log holds records that no step accounts for.
+        self.failed = False  # A call has failed, and storage may hold more of it than is shown.
+        self.forfeit = False
+        self.shown: Tokens | None = None  # The history last seen, since it became forfeit.
+        self.choices: dict[str, Tokens] = {}  # What each `Unseen` was seen to be.
 
     def copy(self) -> "Thread":
         twin = copy(self)
-        twin.behind, twin.past = self.behind[:], self.past[:]
+        twin.behind, twin.past, twin.choices = self.behind[:], self.past[:], self.choices.copy()
         return twin
 
     def child(self, ref: str, change: Change) -> "Thread":
@@ -102,7 +112,7 @@ class Thread:
         child = self.copy()
         child.ref, child.live, child.behind = ref, [change(state) for state in self.live], []
         child.past += self.live
-        child.since, child.current = "fork", True
+        child.since, child.current, child.shown = "fork", True, None
         return child
 
     @property
@@ -128,28 +138,67 @@ class Thread:
         if len(self.live) > 1:
             self.live = [state for state in self.live if keep(state)] or self.live
 
+    def expected(self, state: State, shown: Tokens) -> Tokens:
+        """A state's history. Where the store has a choice, it is taken from what was shown."""
+        if state.history and isinstance(unseen := state.history[0], Unseen):
+            later = state.history[1:]
+            left = shown[: max(len(shown) - len(later), 0)]
+            return unseen.expected(left, self.profile.retains, self.long) + later
+        return state.history
+
+    def histories(self, shown: Tokens) -> list[Tokens]:
+        return [self.expected(state, shown) for state in self.live]
+
+    def contradicts(self, history: Tokens) -> bool:
+        """Whether it has gone back on what it last showed, which even a forfeit thread may not."""
+        shown, allowed = self.shown, self.histories(history)
+        if shown is None or any(each[: len(shown)] != shown for each in allowed):
+            return False
+        return history[: len(shown)] != shown or all(each == shown for each in allowed)
+
     def observe(self, history: Tokens, cwd: str | None) -> None:
-        self.since = "turn"
-        self.narrow(lambda state: state.history == history)
+        self.since, self.shown = "turn", history
+        self.narrow(lambda state: self.expected(state, history) == history)
+        chosen: dict[str, Tokens] = {
+            unseen: self.expected(state, history)[: 1 - len(state.history) or None]
+            for state in self.live
+            if state.history and isinstance(unseen := state.history[0], Unseen)
+        }
+        if chosen:
+            self.choices |= chosen
+            self.live, self.behind, self.past = (
+                list(map(self._chosen, states)) for states in (self.live, self.behind, self.past)
+            )
         if cwd is not None:
             self.live = [State(*state[:3], (cwd,)) for state in self.live]
 
+    def _chosen(self, state: State) -> State:
+        def seen(history: Tokens) -> Tokens:
+            return self.choices.get(history[0], history[:1]) + history[1:] if history else ()
+
+        turns = tuple(
+            each._replace(history_before=seen(each.history_before)) for each in state.turns
+        )
+        return State(seen(state.history), state.window, turns, state.cwds)
+
     def acknowledge(self) -> None:
-        self.behind, self.established = [], True
+        self.behind, self.established, self.failed = [], True, False
 
     def stop(self, death: Death | None) -> None:
         """The process ended, cleanly if `death` is None."""
         reachable = self.behind
         if death is not None and death not in self.profile.survives:
-            reachable, self.established = self.past, False
+            reachable, self.established, self.forfeit, self.shown = self.past, False, True, None
         if self.since != "second-writer" or reachable:
             self.since = "crash" if reachable or len(self.live) > 1 else "resume"
         if reachable or len(self.live) > 1:
             self.live = list(dict.fromkeys(self.live + reachable))
-        self.behind, self.loaded = [], False
+        self.behind, self.loaded, self.failed = [], False, False
 
     def converse(self, script: Script, outcome: Outcome) -> Iterator[Request]:
         """Apply a turn. Yields each request when `live` holds what that request may show."""
+        if declined(script, outcome):
+            return
         said = [f"u{script.number}"] if script.user_text else []
         answered = script.moves and script.moves[-1].text
         listable = (*said, f"a{script.number}") if answered else tuple(said)
@@ -160,22 +209,28 @@ class Thread:
 
         due: list[Change] = []  # What happens before the next request, if one comes.
         prompt = [] if script.prompt is None else [lambda state: _prompted(state, said)]
-        moves, summaries = iter(script.moves), 0
+        moves, begun = iter(script.moves), len(self.behind)
+        summaries: dict[str, Tokens] = {}  # Of the compaction under way.
         for request in outcome.requests:
-            if request.kind == "turn":
-                due, prompt = due + prompt, []
-            for change in due:
-                self.change(change)
+            given = tokens_of(request.view.items) if request.kind == "summary" else ()
+            if request.kind == "turn" or self.profile.summarises_all:
+                summaries = {}
+            if not summaries:
+                if prompt and (request.kind == "turn" or f"u{script.number}" in given):
+                    due, prompt = due + prompt, []
+                    if f"a{script.number}" in given:  # It asks no model, and compacts last.
+                        due += _replies(next(moves, None))
+                for change in due:
+                    self.change(change)
             yield request
             if request.kind == "turn":
                 due = _replies(next(moves, None))
-            elif script.mishap == "summary-fails":
+            elif found := TOKEN.match(request.summary):
+                summaries = summaries | {found[1]: given}
+                due = [partial(self._compacted, summaries, script.prompt is not None)]
+            elif not summaries:
                 due = []
-            else:
-                due, summaries = [self._compaction(f"s{script.number}.{summaries}")], summaries + 1
 
-        if script.prompt is None and not outcome.requests and outcome.status != "ok":
-            due = [self._compaction(f"s{script.number}.0")]  # It died before it could tell.
         # A fault can end a turn early in just the way that it was scripted to end later.
         ambiguous = (outcome.struck or script.mishap) and script.ending != "completed"
         whole = outcome.status == "ok" and outcome.ending == script.ending and not ambiguous
@@ -186,13 +241,19 @@ class Thread:
         # A target that shows no turn requests still has the rest of the script to apply.
         rest = due + prompt + [change for move in moves for change in _replies(move)]
         before, settled = self.live, self._apply_rest(rest, whole)
-        if prompt and due and not whole:  # It may give the summary up, and still keep the prompt.
-            self._allow([_prompted(state, said) for state in before])
-        ending = outcome.ending
+        if prompt and due and not whole:  # It may give the summary up, and still keep the turn.
+            for change in rest[len(due) :]:
+                self._allow(before := [change(state) for state in before])
+        ending, passed = outcome.ending, self.behind[begun:]
         if outcome.status == "ok":
             self.change(lambda state: _ended(state, ending, whole, script.cwd))
         elif self.listed:
             self._allow([_ended(state, script.ending, True, script.cwd) for state in settled])
+        # A turn that failed may keep any prefix. But where a request is the only view there is,
+        # an acknowledgement covers what the last one showed.
+        if outcome.status != "ok" or (ending != "completed" and "live" in self.profile.features):
+            kept = {state.history for state in self.live}
+            self.live = self.live + [s for s in dict.fromkeys(passed) if s.history not in kept]
 
     def _apply_rest(self, rest: list[Change], certain: bool) -> list[State]:
         """Apply all of the changes or, if not certain, any prefix. Returns the states after all."""
@@ -210,23 +271,14 @@ class Thread:
         self.live = self.live + states
         self.leave(self.live)
 
-    def _compaction(self, summary: str) -> Change:
-        def compacted(state: State) -> State:
-            self.since = "compaction"
-            history = self.retained(state, summary)
-            return State(history, state.window + 1, state.turns, state.cwds)
-
-        return compacted
-
-    def retained(self, state: State, summary: str) -> Tokens:
-        if self.profile.retains == "nothing":
-            return (summary,)
-        users = [index for index, token in enumerate(state.history) if token[0] == "u"]
-        if self.profile.retains == "last-turn":
-            return (summary, *state.history[users[-1] :]) if users else (summary,)
-        kept = [state.history[index] for index in users]
-        start = max((place for place, token in enumerate(kept) if token in self.long), default=0)
-        return (*kept[start:], summary)
+    def _compacted(self, summaries: dict[str, Tokens], automatic: bool, state: State) -> State:
+        self.since, policy = "compaction", self.profile.retains
+        if self.profile.summarises_all:
+            history = retained(policy, state.history, tuple(summaries), self.long)
+        else:
+            unseen = Unseen(state.history, summaries, automatic and policy is None)
+            history = self.choices.get(unseen, (unseen,))
+        return State(history, state.window + 1, state.turns, state.cwds)
 
 
 def _begun(state: State, turn_id: str | None, listable: Tokens, cwd: str | None) -> State:

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from rollcheck.model.calls import Call, Commit, Inner, ListedTurn, Outcome, Rows, View
-from rollcheck.model.conversation import Thread, Tokens
+from rollcheck.model.conversation import Thread
 from rollcheck.model.projection import Projection
 from rollcheck.model.records import Record, Restored
+from rollcheck.model.retention import Tokens
 from rollcheck.model.script import Script
 
 
@@ -16,6 +17,7 @@ class Called(NamedTuple):
     call: Call
     outcome: Outcome
     rival: bool = False  # A second process made the call while the first held the thread.
+    excused: bool = False  # It may fail, after a death that the store does not claim to survive.
 
 
 class HistorySeen(NamedTuple):
@@ -60,6 +62,7 @@ class LogGrew(NamedTuple):
     lines: list[tuple[bytes, Record]]  # The new whole lines.
     last_ordinal: int | None  # Of the last record before them.
     highest_ordinal: int | None  # Of any line before them, decodable or not.
+    glued: list[bytes]  # Those of the lines that are no record, but end with one.
 
 
 class LogSeen(NamedTuple):

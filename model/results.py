@@ -90,16 +90,17 @@ class Violation:
     scenario: str  # A path under the result's folder.
     steps: list[Json]
     story: list[str]  # The steps in words.
-    faults: list[str]
+    faults: list[str]  # Those that had struck, the closing recovery's deaths included.
     expected: Any
     observed: Any
-    also: list[str] = Factory(list)  # Other invariants that broke at the same moment.
+    also: list[str] = Factory(list)  # Other invariants that its scenario breaks.
     count: int = 1  # Scenarios that failed for this cause.
     replays: int = 0  # How often it was run again before being reported,
     recurred: int = 0  # and how many of those failed in the same way.
     cause: list[str] = Factory(list)  # What the scenario does beyond plain turns and restarts.
     plugins: list[str] = Factory(list)  # What `--plugin` must load to replay it.
     evidence: Evidence = Factory(Evidence)
+    env: list[str] = Factory(list)  # The variables that `--env` must pass to replay it.
 
 
 @frozen
@@ -107,7 +108,7 @@ class InvariantCount:
     rule: str
     checks: int
     missing: list[str]  # Features that the target would need for it.
-    by_fault: dict[str, int]  # Scenarios in which it was checked and held, by fault or "none".
+    by_fault: dict[str, int]  # Scenarios in which it held after each fault, or before any.
 
 
 @define
@@ -134,6 +135,7 @@ class Result:
     known: list[Violation] = Factory(list)  # Those that a known-failures file accepts.
     fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.
     shard: str = ""  # As "2/4", if this is one of several shards of a campaign.
+    limits: list[str] = Factory(list)  # What the machine did not allow, and what would grant it.
     version: int = RESULT_VERSION
 
     @property

@@ -7,6 +7,7 @@ of its turn. Histories are compared by token, so whatever a store injects on its
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from attrs import frozen
@@ -52,18 +53,19 @@ class Item(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def token_of(item: Item) -> str | None:
-    """An item's token, marked if it stands under the wrong role."""
+def tokens_in(item: Item) -> tuple[str, ...]:
+    """An item's token, marked if it stands under the wrong role. Summaries may share an item."""
     found = TOKEN.search(item.text)
     if found is None:
-        return None
+        return ()
     token = found[1]
-    fits = ROLES[token[0]] == item.role or (token[0] == "s" and item.role == "user")
-    return token if fits else f"{token}(as {item.role})"
+    if token[0] == "s" and item.role in ("summary", "user"):
+        return tuple(each for each in TOKEN.findall(item.text) if each[0] == "s")
+    return (token if ROLES[token[0]] == item.role else f"{token}(as {item.role})",)
 
 
 def tokens_of(items: Iterable[Item]) -> tuple[str, ...]:
-    return tuple(filter(None, map(token_of, items)))
+    return tuple(chain.from_iterable(map(tokens_in, items)))
 
 
 def told_cwd(items: Sequence[Item]) -> str | None:
@@ -117,6 +119,17 @@ class Script:
             return (*calls, Move("fail" if self.ending == "failed" else "stall"))
         tokens = TOKENS_HIGH if self.overflow == "answer" else TOKENS_LOW
         return (*calls, Move("answer", compose(f"a{self.number}", self.answer), tokens=tokens))
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """All that the user, the model and the tools say, by token."""
+        said = [self.user_text, *(text for move in self.moves for text in (move.text, move.output))]
+        return {found[1]: text for text in said if (found := TOKEN.search(text))}
+
+    @property
+    def awkward(self) -> bool:
+        """Whether a store may reject it."""
+        return self.prompt not in ("plain", None) or self.answer != "plain"
 
     def summary(self, index: int, given: Iterable[Item]) -> str:
         """The text of the turn's first or second summary, which names what it was given."""

@@ -48,7 +48,9 @@ def recurrence(violation: Violation) -> str:
 
 def replay_command(violation: Violation, target: str, folder: Path) -> str:
     plugins = [word for name in violation.plugins for word in ("--plugin", name)]
-    return shlex.join(["rollcheck", "replay", str(folder / violation.scenario), target, *plugins])
+    env = [word for name in violation.env for word in ("--env", name)]
+    path = str(folder / violation.scenario)
+    return shlex.join(["rollcheck", "replay", path, target, *plugins, *env])
 
 
 def fixed_notice(scenario: str) -> str:
@@ -92,6 +94,7 @@ def gaps(result: Result) -> dict[str, list[str]]:
             name for name, count in result.faults.items() if not count and name not in failing
         ],
         "faults not supported": result.faults_unsupported,
+        "limits of this machine": result.limits,
         "scenarios skipped": result.skipped,
         "never reached": result.unreached,
     }

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from rollcheck.faults.process import decode
 from rollcheck.model import calls
 from rollcheck.model.calls import ListedTurn, LogFile, Rows
-from rollcheck.model.conversation import Thread, Tokens
+from rollcheck.model.conversation import Thread
 from rollcheck.model.observations import Called
 from rollcheck.model.records import BAD, TERMINALS, Record
 from rollcheck.model.results import Evidence, LogLine, Moment, Sighting, plain
+from rollcheck.model.retention import Tokens
 from rollcheck.model.script import TOKEN
+from rollcheck.stateful_tests.folds import seam
 from rollcheck.stateful_tests.targets.base import Site
 
 LOG_LINES_MAX = 200
-RECORD_START = b'{"timestamp":"'
 
 Growth = list[tuple[int, int]]  # Rising sizes of one file, each with the moment that reached it.
 
@@ -101,9 +102,8 @@ def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLi
         record, flaw, text = decode(line), None, plain(line)
         ending = ending_of(record)
         if record.kind == BAD:
-            seam = line.rfind(RECORD_START)
-            if seam > 0:  # Shorten each part by itself, so that the seam stays in view.
-                flaw, text = "glued", plain(line[:seam]) + plain(line[seam:])
+            if start := seam(line):  # Shorten each part by itself, so that the seam stays in view.
+                flaw, text = "glued", plain(line[:start]) + plain(line[start:])
             else:
                 flaw = "torn" if record.ordinal is None and line[:1] in b"{\0" else "bad"
         elif record.ordinal is not None and last is not None and record.ordinal != last + 1:

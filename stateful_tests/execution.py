@@ -1,22 +1,27 @@
 """Running one whole scenario."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
 
+from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Breach, Evidence
 from rollcheck.stateful_tests.evidence import Recorder
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
+from rollcheck.stateful_tests.judge import Judge, Violated
+from rollcheck.stateful_tests.recovery import recover
+from rollcheck.stateful_tests.runner import Runner, Select, every_image
 from rollcheck.stateful_tests.specimens import Specimen
-from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.step import SWEEP, Step
 from rollcheck.stateful_tests.steps.strikes import Sweep
-from rollcheck.stateful_tests.targets.base import Target
+from rollcheck.stateful_tests.targets.base import TOO_MANY_SIGNALS, Target
+
+ATTEMPTS_MAX = 20
 
 
 class Failure(NamedTuple):
     steps: list[Step]  # Up to the one that failed.
     breaches: list[Breach]
+    faults: list[str]  # Those that had struck.
     evidence: Evidence | None = None
     specimen: Specimen | None = None
 
@@ -31,10 +36,12 @@ class Failure(NamedTuple):
 
 def failure_of(steps: Sequence[Step], violated: Violated) -> Failure:
     """A sweep that failed becomes the one crash that did it. Those that passed add nothing."""
+    steps, faults = steps[: violated.steps], violated.faults
     done = [step.during or step if isinstance(step, Sweep) else step for step in steps]
     if violated.strike and isinstance(steps[-1], Sweep):
         done[-1] = steps[-1].narrowed(violated.strike)
-    return Failure(done, violated.breaches, specimen=violated.specimen)
+        faults = [done[-1].name if name == SWEEP else name for name in faults]
+    return Failure(done, violated.breaches, faults, specimen=violated.specimen)
 
 
 def execute(
@@ -62,19 +69,47 @@ def execute(
     return None
 
 
-def recover(target: Target, steps: list[Step], specimen: Specimen, judge: Judge) -> Failure | None:
+def execute_whole(
+    target: Target, steps: list[Step], judge: Judge, **options: Any
+) -> Failure | None:
+    """Again, if the harness disturbed it before its end."""
+    for _ in range(ATTEMPTS_MAX):
+        disturbed = judge.disturbed
+        failure = execute(target, steps, judge, **options)
+        if failure or judge.disturbed == disturbed:
+            return failure
+    raise HarnessError(TOO_MANY_SIGNALS)
+
+
+def all_broken(target: Target, steps: list[Step], only: Collection[str] | None) -> list[str]:
+    """The invariants that a scenario breaks if it goes on past each breach."""
+    broken: list[str] = []
+    with closing(Runner(target.open(), Judge(target.profile, only))) as runner:
+        runner.broken = broken
+        with suppress(HarnessError):  # A store that is broken may also break the protocol.
+            for step in steps:
+                runner.run(step)
+            runner.settle()
+    return broken
+
+
+def recover_saved(
+    target: Target, steps: list[Step], specimen: Specimen, judge: Judge
+) -> Failure | None:
     """Run the closing recovery on storage that these steps once left."""
-    with closing(target.open()) as empty:
-        site = empty.restored(specimen.snapshot)
-    with closing(Runner(site, judge)) as runner:
-        runner.threads, runner.turns = specimen.threads, specimen.turns
-        runner.observer.texts = specimen.texts
-        runner.observer.recorder = recorder = Recorder(site)
+    with closing(Runner(target.restored(specimen.snapshot), judge)) as runner:
+        runner.threads, runner.turns = specimen.threads[:], specimen.turns
+        runner.interrupted, runner.faults = specimen.interrupted, dict.fromkeys(specimen.faults, 0)
+        runner.forfeit = any(thread.forfeit for thread in runner.threads)
+        runner.observer.texts, runner.steps = specimen.texts, len(steps)
+        runner.observer.recorder = recorder = Recorder(runner.site)
         recorder.note(None, "the steps passed this time; restore the image saved beside them")
         try:
             for thread in runner.threads:
                 runner.observer.accept_log(thread)
-            runner.recover_twice(runner.threads[:])
+            recover(runner, [each for each in runner.threads if each.ref in specimen.written])
         except Violated as violated:
-            return Failure(steps, violated.breaches, recorder.evidence())
+            struck = [step.name for step in steps[-1:] if SWEEP in violated.faults]
+            faults = [name for name in violated.faults if name != SWEEP] + struck
+            return Failure(steps, violated.breaches, faults, recorder.evidence())
     return None

@@ -1,6 +1,7 @@
 """From failures to violations: grouped by cause, shrunk, replayed and saved."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from rollcheck.model.results import Evidence, Result, Violation
 from rollcheck.reports.files import write_atomically
 from rollcheck.stateful_tests import scenario, specimens
 from rollcheck.stateful_tests.causes import Cause
-from rollcheck.stateful_tests.execution import Failure, execute
+from rollcheck.stateful_tests.execution import Failure, all_broken, execute_whole
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.known import Entry
 from rollcheck.stateful_tests.shrinker import shrink
@@ -18,25 +19,6 @@ from rollcheck.stateful_tests.targets.base import Target
 
 REPLAYS = 3
 SHRINK_SECONDS = 40
-
-
-def describe(failure: Failure, path: str) -> Violation:
-    first = failure.breaches[0]
-    others = dict.fromkeys(breach.invariant for breach in failure.breaches)
-    nested = [step for each in failure.steps for step in each.chain()]
-    return Violation(
-        invariant=first.invariant,
-        rule=INVARIANTS[first.invariant].rule,
-        scenario=path,
-        steps=[scenario.step_to_json(step) for step in failure.steps],
-        story=[str(step) for step in failure.steps],
-        faults=sorted({step.name for step in nested if step.fault}),
-        expected=first.expected,
-        observed=first.observed,
-        also=list(others)[1:],
-        cause=Cause.of(failure).words(),
-        evidence=failure.evidence or Evidence(),
-    )
 
 
 class Findings:
@@ -49,26 +31,65 @@ class Findings:
         out: Path | None,
         only: list[str] | None,
         plugins: list[str],
+        env: list[str],
     ) -> None:
-        self.plugins = plugins
+        self.plugins, self.env = plugins, [each.partition("=")[0] for each in env]
         self.target, self.result, self.out, self.only = target, result, out, only
         self.replays = 1 if target.profile.repeatable else REPLAYS
         self.groups: list[tuple[Cause, Violation]] = []
 
-    def attempt(self, steps: list[Step], record: bool = False) -> Failure | None:
-        return execute(self.target, steps, Judge(self.target.profile, self.only), record=record)
+    def attempt(
+        self, steps: list[Step], record: bool = False, judge: Judge | None = None
+    ) -> Failure | None:
+        judge = judge or Judge(self.target.profile, self.only)
+        return execute_whole(self.target, steps, judge, record=record)
+
+    def describe(self, failure: Failure, path: str) -> Violation:
+        first = failure.breaches[0]
+        later = all_broken(self.target, failure.steps, self.only)
+        broken = dict.fromkeys([*(breach.invariant for breach in failure.breaches), *later])
+        return Violation(
+            invariant=first.invariant,
+            rule=INVARIANTS[first.invariant].rule,
+            scenario=path,
+            steps=[scenario.step_to_json(step) for step in failure.steps],
+            story=[str(step) for step in failure.steps],
+            faults=sorted(set(failure.faults)),
+            expected=first.expected,
+            observed=first.observed,
+            also=list(broken)[1:],
+            cause=Cause.of(failure).words(),
+            plugins=self.plugins,
+            evidence=failure.evidence or Evidence(),
+            env=self.env,
+        )
 
     def accept(self, entries: Sequence[Entry]) -> None:
         """Only an entry whose scenario still fails as it says can account for other failures."""
         for entry in entries:
-            attempts = (self.attempt(entry.steps, record=True) for _ in range(self.replays))
+            judge = Judge(self.target.profile, self.only)
+            attempts = (self.attempt(entry.steps, True, judge) for _ in range(self.replays))
             failure = next(filter(None, attempts), None)
-            if failure and failure.invariant == entry.invariant:
+            if failure and (
+                failure.invariant == entry.invariant
+                or entry.invariant in all_broken(self.target, entry.steps, self.only)
+            ):
                 self.result.known.append(self.keep(failure))
-                continue
-            self.result.fixed.append(str(entry))
-            if failure:
+            elif failure:
+                self.result.fixed.append(str(entry))
                 self.add(failure)
+            elif idle := self.never_struck(entry.steps, judge):
+                self.result.skipped.append(f"known failure {entry}: {idle} never struck")
+            else:
+                self.result.fixed.append(str(entry))
+
+    def never_struck(self, steps: list[Step], judge: Judge) -> str | None:
+        """A fault of a scenario that has passed every replay, if it missed any of them."""
+        features = self.target.profile.features
+        if "survives-power-loss" in features and "power-loss" not in features:
+            return "the closing power loss"
+        due = Counter(each.name for step in steps for each in step.chain() if each.fault)
+        return next((name for name in due if judge.steps[name] < due[name] * self.replays), None)
 
     def add(self, failure: Failure, shrink_seconds: float = SHRINK_SECONDS) -> None:
         cause = Cause.of(failure)
@@ -76,7 +97,7 @@ class Findings:
         if likely and not self.worth_a_look(likely.count):
             likely.count += 1
             return
-        if self.target.profile.repeatable:  # A sweep looks at one thread, its scenario at all.
+        if self.target.profile.repeatable:  # In a sweep only one thread takes turns.
             failure = self.attempt(failure.steps) or failure
         failure = shrink(failure, self.attempt, shrink_seconds)
         if same := self.group_of(failure):
@@ -117,8 +138,7 @@ class Findings:
                     write_atomically(specimens.path_beside(self.out / path), image)
         except OSError as error:  # The result holds the steps too.
             self.report_error(f"cannot save a scenario: {error.strerror}")
-        violation = describe(failure, path)
-        violation.plugins = self.plugins
+        violation = self.describe(failure, path)
         self.groups.append((Cause.of(failure), violation))
         return violation
 

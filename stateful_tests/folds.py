@@ -1,5 +1,6 @@
 """The rollout model of each log file, kept up to date as the file grows."""
 
+import re
 from typing import NamedTuple
 
 from rollcheck.faults.process import decode
@@ -9,11 +10,19 @@ from rollcheck.model.projection import Projection
 from rollcheck.model.records import BAD, BLANK, Policy, Record, Restored
 from rollcheck.model.rollout import Rollout
 
+OBJECT, RECORD_START = re.compile(rb'\{\s*"'), b'{"timestamp":"'
 Lines = list[tuple[bytes, Record]]
 
 
 def whole_lines(data: bytes) -> Lines:
     return [(line, decode(line)) for line in data.split(b"\n")[:-1]]
+
+
+def seam(line: bytes) -> int | None:
+    """Where a record starts that ends this bad line, or else the last one that was begun."""
+    starts = [found.start() for found in OBJECT.finditer(line, 1)]
+    whole = (start for start in starts if decode(line[start:]).kind not in (BAD, BLANK))
+    return next(whole, None) or max(line.rfind(RECORD_START), 0) or None
 
 
 def header_of(log: LogFile) -> Record:

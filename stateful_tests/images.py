@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from random import Random
 
+from rollcheck.stateful_tests.copies import CrashState
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.targets.base import CrashImage
 
 REMEMBERED_MAX = 50_000
 ADVANCE = 10  # Images that may be checked before any credit is earned.
@@ -39,18 +39,15 @@ class Novelty:
         self.earn(judge)
         return self.credit >= max(ADVANCE, 10 * self.images_per_step)
 
-    def select(self, runner: Runner, images: list[CrashImage]) -> Iterator[CrashImage]:
-        judge, legacy = runner.judge, any(thread.legacy for thread in runner.threads[-1:])
-        self.earn(judge)
+    def select(self, runner: Runner, images: list[CrashState]) -> Iterator[CrashState]:
+        self.earn(runner.judge)
         roll, kinds = self.random.random, self.kinds
-        if not runner.site.profile.fast:  # Few are checked, so each mode gets its firsts.
-            images = [image._replace(family=(image.family, legacy)) for image in images]
         if self.credit < 1:
             images = [image for image in images if image.family not in self.families]
 
-        def rank(image: CrashImage) -> float:
+        def rank(image: CrashState) -> float:
             met = image.family in self.families
-            return met + kinds[image.kind, legacy] + self.failed[image.family] + roll()
+            return met + kinds[image.kind] + self.failed[image.family] + roll()
 
         for image in sorted(images, key=rank):
             key, first = hash(image.state), image.family not in self.families
@@ -58,7 +55,7 @@ class Novelty:
                 self.credit -= not first
                 self.recent.add(key)
                 self.families.add(image.family)
-                kinds[image.kind, legacy] += 1
+                kinds[image.kind] += 1
                 # A violation ends the sweep at the yield, and must not end every later one too.
                 self.failed[image.family] += 1
                 yield image

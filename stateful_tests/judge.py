@@ -1,12 +1,29 @@
 """Shows observations to the invariants, and counts what was really exercised."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any
 
-from rollcheck.model.calls import Profile
+from rollcheck.model.calls import Profile, Strike
 from rollcheck.model.invariants import INVARIANTS, Compare
 from rollcheck.model.results import Breach
+
+if TYPE_CHECKING:
+    from rollcheck.stateful_tests.specimens import Specimen
+    from rollcheck.stateful_tests.step import Step
+
+NO_FAULT = "none"
+
+
+class Violated(AssertionError):
+    """`faults` had struck, and `steps` of the scenario led there."""
+
+    def __init__(self, breaches: list[Breach], faults: list[str], steps: int) -> None:
+        first = breaches[0]
+        super().__init__(f"{first.invariant}: expected {first.expected}, observed {first.observed}")
+        self.breaches, self.faults, self.steps = breaches, faults, steps
+        self.strike: Strike | None = None  # If it showed in a crash image: what leads there.
+        self.specimen: Specimen | None = None  # What the failed recovery started from.
 
 
 class Judge:
@@ -20,10 +37,12 @@ class Judge:
         self.invariants: Counter[str] = Counter()
         self.steps: Counter[str] = Counter()  # Those that took effect, by name.
         self.points: Counter[str] = Counter()  # By effect and point, as "cancel log.sync".
-        # For each kind of fault, the number of its scenarios in which each invariant held.
+        self.exercised: set[str] = set()  # The features that those needed.
+        # For each kind of fault, the scenarios in which each invariant held after it had struck.
         self.by_fault: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.crash_states = 0
         self.steps_run = 0
+        self.disturbed = 0  # Scenarios that the harness itself spoilt.
 
     def breaches(self, seen: object, held: list[str]) -> list[Breach]:
         """Appends the name of each invariant that had something to say to `held`."""
@@ -36,13 +55,15 @@ class Judge:
                     found.append(Breach.of(name, *compared))
         return found
 
-    def tally(self, checked: list[str], faults: Collection[str], breaches: list[Breach]) -> None:
-        """Count one scenario's checks."""
-        counts = Counter(checked)
-        self.invariants.update(counts)
-        held = counts.keys() - {breach.invariant for breach in breaches}
-        for fault in faults or ("none",):
-            self.by_fault[fault].update(held)
+    def count(self, step: "Step") -> None:
+        self.steps[step.name] += 1
+        self.exercised |= step.requires_itself()
+
+    def credit(self, checked: Mapping[str, set[str]], breaches: list[Breach]) -> None:
+        """Count one scenario. `checked` are the invariants by the fault that they came after."""
+        broken = {breach.invariant for breach in breaches}
+        for fault, names in checked.items():
+            self.by_fault[fault].update(names - broken)
 
     def faults_under(self, name: str) -> dict[str, int]:
         return {fault: held[name] for fault, held in sorted(self.by_fault.items()) if name in held}

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing, suppress
 
+from rollcheck.model.calls import END
 from rollcheck.model.chooser import Chooser
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Policy
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.runner import Runner, Violated
+from rollcheck.stateful_tests.judge import Judge, Violated
+from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import CALLS, DEATHS, STEPS, Argument, Step
 from rollcheck.stateful_tests.steps.edits import DeleteProjection
 from rollcheck.stateful_tests.steps.operations import Start, Turn
@@ -30,7 +31,7 @@ class Menu:
         for name in faults or ():
             if name not in fault_kinds():
                 raise HarnessError(f"unknown fault {name!r}: expected {', '.join(fault_kinds())}")
-        self.target = target
+        self.target, self.faults = target, faults
         self.features = target.profile.features
         generated = [kind for kind in STEPS.values() if kind.weight]
         selected = [k for k in generated if not k.fault or faults is None or k.name in faults]
@@ -49,6 +50,11 @@ class Menu:
 
     def allows(self, steps: Iterable[Step]) -> bool:
         return all(type(nested) in self.kinds for step in steps for nested in step.chain())
+
+    def selects(self, steps: Iterable[Step]) -> bool:
+        """Whether each of their faults was asked for."""
+        faults = {nested.name for step in steps for nested in step.chain() if nested.fault}
+        return self.faults is None or faults <= set(self.faults)
 
     def opening(self, chooser: Chooser, legacy: bool = True) -> list[Step]:
         """How a scenario starts: with its settings, and a thread that has something to lose."""
@@ -99,7 +105,9 @@ class Menu:
         counts = self.points(during.shape())
         names = [name for name in counts if name.startswith(prefixes)]
         occasional = [name for name in OCCASIONAL if name.startswith(prefixes)]
-        name = chooser.pick(label, names or ["end"], occasional)
+        if not names or label.partition(".")[0] in DEATHS:
+            names.append(END)
+        name = chooser.pick(label, names, occasional)
         nth = chooser.pick("nth", range(1, counts.get(name, 1) + 1))
         return name if nth == 1 else f"{name}#{nth}"
 

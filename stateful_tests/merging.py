@@ -128,6 +128,7 @@ def merged(parts: Sequence[Result]) -> Result:
         known=_grouped(each for part in parts for each in part.known),
         fixed=[name for name in _joined(part.fixed for part in parts) if name not in failing],
         errors=_joined(part.errors for part in parts),
+        limits=_joined(part.limits for part in parts),
         skipped=_joined(part.skipped for part in parts),
         unreached=[name for name in first.unreached if all(name in p.unreached for p in ran)],
         # Parts reach many of the same behaviours, so their counts cannot be added.

@@ -7,11 +7,11 @@ from rollcheck.model import observations as seen
 from rollcheck.model.calls import ListedTurn, LogFile, Outcome, View
 from rollcheck.model.conversation import Thread, may_list
 from rollcheck.model.copying import copy
-from rollcheck.model.records import Record
+from rollcheck.model.records import BAD, Record
 from rollcheck.model.results import Breach
-from rollcheck.model.script import Script, tokens_of, told_cwd
+from rollcheck.model.script import TOKEN, Script, tokens_of, told_cwd
 from rollcheck.stateful_tests.evidence import Recorder
-from rollcheck.stateful_tests.folds import Fold, Folds, Lines, header_of, whole_lines
+from rollcheck.stateful_tests.folds import Fold, Folds, Lines, header_of, seam, whole_lines
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.targets.base import Site
 from rollcheck.stateful_tests.targets.rollouts import item_of
@@ -33,7 +33,7 @@ class Observer:
 
     def twin(self, site: Site) -> "Observer":
         twin = copy(self)
-        twin.site, twin.breaches, twin.folds = site, [], self.folds.copy()
+        twin.site, twin.breaches, twin.checked, twin.folds = site, [], [], self.folds.copy()
         twin.listings = self.listings.copy()
         twin.texts, twin.views = self.texts.copy(), self.views.copy()
         return twin
@@ -47,7 +47,7 @@ class Observer:
 
     @contextmanager
     def glancing(self) -> Iterator[None]:
-        """Judge a call and its requests, and leave the stored views to the next look."""
+        """Leave the stored views to the next look."""
         self.looking = False
         yield
         self.looking = True
@@ -60,10 +60,11 @@ class Observer:
         if self.recorder:
             self.recorder.note(self.step, what)
 
-    def expect(self, script: Script) -> None:
-        self.texts[f"u{script.number}"] = script.user_text
-        if script.moves:
-            self.texts[f"a{script.number}"] = script.moves[-1].text
+    def expect(self, script: Script, outcome: Outcome) -> None:
+        self.texts |= script.texts
+        for request in outcome.requests:
+            if found := TOKEN.match(request.summary):
+                self.texts[found[1]] = request.summary
 
     def forget_view(self, thread: Thread) -> None:
         self.views.pop(thread.ref, None)
@@ -83,6 +84,15 @@ class Observer:
             self.recorder.call(self.step, called)
         self.see(called)
 
+    def see_requests(self, thread: Thread, script: Script, outcome: Outcome) -> None:
+        """Apply a turn to the model, and judge what the model was sent on the way."""
+        self.expect(script, outcome)
+        for request in thread.converse(script, outcome):
+            if request.kind == "turn" or thread.profile.summarises_all:
+                self.see_history(thread, request.view, request.kind, script)
+        if not outcome.death:
+            self.see_installs(thread, outcome)
+
     def see_history(
         self, thread: Thread, view: View, source: str, script: Script | None = None
     ) -> None:
@@ -91,6 +101,8 @@ class Observer:
         self.see(seen.HistorySeen(thread, view, tokens, source, self.texts, script, cwd))
         if self.recorder:
             self.recorder.history(thread, tokens, source)
+        # Whether it is excused or was just reported, the model can say no more about it.
+        thread.untold |= self.judging and tokens not in thread.histories(tokens)
         thread.observe(tokens, cwd)
 
     def see_installs(self, thread: Thread, outcome: Outcome) -> None:
@@ -150,7 +162,8 @@ class Observer:
             self.see_listing(thread, self.folds.stopped(lineage, policy))
         if before is not fold:
             ordinals = before.last_ordinal, before.highest_ordinal
-            self.see(seen.LogGrew(thread, before.data, fold.data, lines, *ordinals))
+            glued = [line for line, record in lines if record.kind == BAD and seam(line)]
+            self.see(seen.LogGrew(thread, before.data, fold.data, lines, *ordinals, glued))
         if not thread.behind:
             folded = fold.restored()
             same = view and view.inner and view.inner.state.history == folded.history

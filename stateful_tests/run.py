@@ -14,12 +14,13 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import InvariantCount, Result
 from rollcheck.reports.files import save_result
-from rollcheck.stateful_tests import known
-from rollcheck.stateful_tests.execution import Failure
+from rollcheck.stateful_tests import claims, known
+from rollcheck.stateful_tests.execution import Failure, execute_whole
 from rollcheck.stateful_tests.findings import SHRINK_SECONDS, Findings
+from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.step import SWEEP, Step
 from rollcheck.stateful_tests.targets.base import Target
 
 CORE = "resume-equals-live"
@@ -38,13 +39,14 @@ class Options:
     out: Path | None = None
     known: Path | None = None  # A file of accepted failures.
     plugins: list[str] = Factory(list)
+    env: list[str] = Factory(list)  # For the target's processes: each a NAME or NAME=VALUE.
     stop_at_first: bool = False
     shrink: bool = True
 
 
 def require_lists(given: Mapping[str, object]) -> None:
     """A string would be taken for a list of its letters."""
-    for name in ("faults", "invariants", "plugins", "scenarios"):
+    for name in ("faults", "invariants", "plugins", "env", "scenarios"):
         if isinstance(value := given.get(name), str | Path):
             raise HarnessError(f"`{name}` takes a list: write {name}=[{str(value)!r}]")
 
@@ -68,17 +70,23 @@ class Run:
         self.menu = Menu(target, options.faults)
         self.judge = Judge(target.profile, options.invariants)
         self.result = Result(command, spec, target.profile.version, options.seed, shard=shard)
+        self.result.limits = list(target.limits)
         self.findings = Findings(
-            target, self.result, options.out, options.invariants, options.plugins
+            target, self.result, options.out, options.invariants, options.plugins, options.env
         )
         self.steps_free = 0  # Those of saved scenarios, which the budget does not pay for.
+        self.seconds_free = 0.0  # Likewise of the fixed ones.
+        self.images = Novelty(options.seed, 0)  # For the fixed ones.
         self.share: float | None = None  # Set by a driver that has no budget.
         self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.
         self.saver: Callable[[], None] = lambda: None
-        self.started, self.cpu_started = time.monotonic(), time.process_time()
+        self.started, self.cpu_started = time.monotonic(), self.cpu_time()
         self.saved_at = self.started
         if options.known:
             self.accept_known(options.known)
+
+    def cpu_time(self) -> float:
+        return time.process_time() + self.target.cpu_seconds
 
     def accept_known(self, path: Path) -> None:
         runnable = []
@@ -120,13 +128,38 @@ class Run:
         if self.share is not None:
             return self.share
         if self.options.seconds is not None:
-            return (time.monotonic() - self.started) / max(self.options.seconds, 1e-9)
+            spent_seconds = time.monotonic() - self.started - self.seconds_free
+            return spent_seconds / max(self.options.seconds, 1e-9)
         spent = self.result.steps - self.steps_free
         return spent / (self.options.steps or self.target.steps_budget)
 
     @property
     def over(self) -> bool:
-        return self.used >= 1 or (self.options.stop_at_first and bool(self.result.violations))
+        return self.used >= 1 or self.stopped
+
+    @property
+    def stopped(self) -> bool:
+        return self.options.stop_at_first and bool(self.result.violations)
+
+    def test_claims(self, only_untested: bool = False) -> None:
+        """Run the fixed scenarios, outside the budget. A claim that stays untested is an error."""
+        started, due = time.monotonic(), list(claims.due(self.menu))
+        tested = {"", *(claim for claim, steps in due if claims.exercised(self.judge, steps))}
+        for claim, steps in due:
+            if self.stopped:
+                return
+            if not (self.menu.missing(steps) or (only_untested and claim in tested)):
+                sweeps = sum(step.name == SWEEP for step in steps)
+                self.images.credit = sweeps * self.target.images_budget
+                failure = execute_whole(self.target, steps, self.judge, select=self.images.select)
+                self.steps_free += len(steps)
+                self.note(steps, failure)
+                if failure or claims.exercised(self.judge, steps):
+                    tested.add(claim)
+        self.seconds_free += time.monotonic() - started
+        for claim, steps in dict(due).items():
+            if claim not in tested:
+                self.findings.report_error(claims.untested(claim, steps, self.menu, self.judge))
 
     def note(self, steps: Sequence[Step], failure: Failure | None, minimal: bool = False) -> None:
         """Account for one finished scenario."""
@@ -153,7 +186,7 @@ class Run:
         """Bring the result up to date. It can be called more than once."""
         result, judge, features = self.result, self.judge, self.target.profile.features
         result.seconds = round(time.monotonic() - self.started, 3)
-        result.cpu_seconds = round(time.process_time() - self.cpu_started, 3)
+        result.cpu_seconds = round(self.cpu_time() - self.cpu_started, 3)
         result.crash_states = judge.crash_states
         result.faults = {
             kind.name: judge.steps[kind.name] for kind in self.menu.kinds if kind.fault

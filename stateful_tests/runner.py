@@ -1,27 +1,28 @@
 """Runs steps on one site, keeps the model in step with it, and has everything judged.
 
-Every scenario ends with `settle`: kill, recover, append twice, recover again. Most real bugs
-show only at that second recovery. A crash state is checked by the same method, on a copy of the
-runner that is given the crash image for its site.
+Every scenario ends with `settle`, which kills the process and runs the `recovery`. A crash state
+goes through the same recovery, on a twin of the runner that is given the crash image for its site.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache
 
 from rollcheck.model import calls
-from rollcheck.model.calls import Call, Death, Injection, Outcome, Strike
-from rollcheck.model.conversation import Change, State, Thread
+from rollcheck.model.calls import END, Call, Death, Injection, Outcome, Strike
+from rollcheck.model.conversation import Change, State, Thread, declined
 from rollcheck.model.copying import copy
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.observations import Called, CommitSeen, ThreadsSeen
+from rollcheck.model.observations import Called, CommitSeen
 from rollcheck.model.results import Breach
 from rollcheck.model.script import Mishap, Script
-from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.copies import Copies, CrashState, Performed, rehearse
+from rollcheck.stateful_tests.judge import NO_FAULT, Judge, Violated
 from rollcheck.stateful_tests.observer import Observer
-from rollcheck.stateful_tests.specimens import Specimen
+from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.targets.base import CrashImage, Site
+from rollcheck.stateful_tests.targets.base import CrashImage, Disturbed, ReadFailed, Site
 
 scripted = lru_cache(maxsize=64)(Script)  # The crash images of one call all say the same.
 THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
@@ -29,20 +30,14 @@ TURNS_READ = 64  # More than any generated scenario has before its first fault.
 
 # Updates a runner's model with a call's outcome. It may be applied to many copies of a runner.
 Effect = Callable[["Runner", Thread | None, Outcome], None]
-Select = Callable[["Runner", list[CrashImage]], Iterator[CrashImage]]
+Select = Callable[["Runner", list[CrashState]], Iterator[CrashState]]
 
 
-class Violated(AssertionError):
-    """`strike` is set if it showed in a crash image: the crash that leads there."""
-
-    def __init__(self, breaches: list[Breach], strike: Strike | None = None) -> None:
-        first = breaches[0]
-        super().__init__(f"{first.invariant}: expected {first.expected}, observed {first.observed}")
-        self.breaches, self.strike = breaches, strike
-        self.specimen: Specimen | None = None  # What the failed recovery started from.
+class Stranded(Exception):
+    """The store can start no thread, and that is no fault of its own or has been noted."""
 
 
-def every_image(runner: "Runner", images: list[CrashImage]) -> Iterator[CrashImage]:
+def every_image(runner: "Runner", images: list[CrashState]) -> Iterator[CrashState]:
     return iter(images)
 
 
@@ -52,16 +47,24 @@ class Runner:
         self.observer = Observer(site, judge)
         self.threads: list[Thread] = []
         self.strangers: frozenset[str] = frozenset()  # Threads that are no longer followed.
-        self.turns = 0
-        self.faults: set[str] = set()  # The kinds that have taken effect.
+        self.turns = self.steps = 0
         self.projections: list[bytes] = []  # As it stood before each of the last few steps.
         self.outcome: Outcome | None = None  # Of the last call that a step made.
+        self.interrupted = False  # A call that makes a thread was cut short.
+        self.forfeit = False  # It has met a death that it does not claim to survive.
+        self.cut_short = self.disturbed = False  # Nothing more can be judged.
+        self.broken: list[str] | None = None  # If a list, it takes breaches and the run goes on.
         # What the fault steps around an operation ask of its call.
         self.injections: list[Injection] = []
         self.mishap: Mishap | None = None
         self.sweeping = False
         self.fired: set[Injection] = set()
         self.missed: str | None = None  # A point that the last step was to strike, in vain.
+        self.active: list[tuple[str, int]] = []  # Each fault step, and the injections before it.
+        # The kinds that have struck, each with the number of comparisons that came before.
+        self.faults: dict[str, int] = {}
+        self.credits: defaultdict[str, set[str]] = defaultdict(set)  # Shared with its twins.
+        self.copies = Copies()
 
     @property
     def features(self) -> frozenset[str]:
@@ -72,25 +75,78 @@ class Runner:
         return self.outcome.points if self.outcome else ()
 
     def close(self) -> None:
-        self.judge.tally(self.observer.checked, self.faults, self.observer.breaches)
+        self.tally()
+        self.judge.disturbed += self.disturbed
+        self.judge.credit(self.credits, self.observer.breaches)
         self.site.close()
+
+    def tally(self) -> None:
+        checked = self.observer.checked
+        self.judge.invariants.update(checked)
+        self.credits[NO_FAULT].update(checked[: min(self.faults.values(), default=None)])
+        for fault, start in self.faults.items():
+            self.credits[fault].update(checked[start:])
+
+    # Steps
 
     def run(self, step: Step) -> None:
         self.judge.steps_run += 1
+        self.steps += 1
         self.missed = None
+        if self.cut_short:
+            return
         if "projection-file" in self.features and not self.injections:
             self.projections = [*self.projections[-3:], self.site.save_projection()]
-        self.run_nested(step)
+        with self.guarded():
+            self.run_nested(step)
+        if self.site.copies_beside:
+            self.copies.check(self)
 
     def run_nested(self, step: Step) -> None:
-        if step.run(self) is not False:
-            self.judge.steps[step.name] += 1
-            if step.fault:
-                self.faults.add(step.name)
+        outer = self.active
+        self.active = [*outer, (step.name, len(self.injections))] if step.fault else outer
+        try:
+            if step.run(self) is not False:
+                self.judge.count(step)
+                if step.fault:
+                    self.strike()
+        finally:
+            self.active = outer
+
+    def strike(self, fault: str = "") -> None:
+        """Note that a fault has struck: by default that of the step under way."""
+        self.faults.setdefault(fault or self.active[-1][0], len(self.observer.checked))
+
+    def settle(self) -> None:
+        self.observer.step = None
+        if not self.cut_short:
+            if any(thread.loaded for thread in self.threads):
+                self.strike("kill")
+            self.stop("kill")
+            recover(self, self.threads[:])
+        self.copies.check(self)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Disturbed:
+            self.cut_short = self.disturbed = True
+        except Stranded:
+            self.cut_short = True
+        except ReadFailed as failed:
+            self.cut_short = True
+            if not self.forfeit:
+                self.observer.breaches.append(Breach.of("operations-succeed", "ok", str(failed)))
+            self.verdict()
 
     def verdict(self) -> None:
-        if self.observer.breaches:
-            raise Violated(self.observer.breaches)
+        if breaches := self.observer.breaches:
+            if self.broken is None:
+                self.site.vouch()
+                raise Violated(breaches, list(self.faults), self.steps)
+            self.broken += [breach.invariant for breach in breaches]
+            breaches.clear()
 
     # Threads
 
@@ -101,13 +157,15 @@ class Runner:
     def thread(self, back: int) -> Thread:
         """A loaded thread: resumed, or started if there is none. No fault strikes this."""
         with self.shielded():
-            while True:
-                thread = self.pick(back)
-                if thread is None:
-                    if self.start(legacy=False).status != "ok":
-                        raise HarnessError("the target cannot start a thread")
-                elif thread.loaded or self.resume(thread):
+            while thread := self.pick(back):
+                if thread.loaded or self.resume(thread):
                     return thread
+            return self.started()
+
+    def started(self) -> Thread:
+        if self.start(legacy=False).status != "ok":
+            raise Stranded
+        return self.threads[-1]
 
     @contextmanager
     def shielded(self) -> Iterator[None]:
@@ -119,6 +177,7 @@ class Runner:
             self.injections, self.mishap, self.sweeping = pending
 
     def follow(self, thread: Thread) -> None:
+        thread.forfeit = self.forfeit
         self.threads.append(thread)
         if len(self.threads) > THREADS_MAX:
             self.forget(self.threads[0])
@@ -145,14 +204,12 @@ class Runner:
     def converse(self, thread: Thread, **options: object) -> Outcome:
         self.turns += 1
         script = scripted(self.turns, mishap=self.mishap, **options)
-        self.observer.expect(script)
 
         def effect(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
             assert thread is not None
-            for request in thread.converse(script, outcome):
-                runner.observer.see_history(thread, request.view, request.kind, script)
-            runner.observer.see_installs(thread, outcome)
-            _settled(thread, outcome)
+            runner.observer.see_requests(thread, script, outcome)
+            if not declined(script, outcome):
+                _settled(thread, outcome)
 
         before = self.observer.views.get(thread.ref) if self.observer.looking else None
         outcome = self.perform(thread, calls.Converse(thread.ref, script), effect)
@@ -183,7 +240,9 @@ class Runner:
         if outcome.thread is not None:
             self.follow(make(outcome.thread))
             self.threads[-1].current = not outcome.struck
-        elif "thread-list" in self.features:
+            return
+        self.interrupted = True
+        if "thread-list" in self.features:
             known = self.strangers | {thread.ref for thread in self.threads}
             for ref in self.site.threads():
                 if ref not in known:
@@ -192,31 +251,42 @@ class Runner:
 
     def perform(self, thread: Thread | None, call: Call, effect: Effect) -> Outcome:
         """Make a call under the pending faults, update the model, and look at the result."""
+        images: list[CrashImage] = []
+        deadly = any(isinstance(e, Strike) and e.death and e.at != END for e in self.injections)
+        before = self.site.clone() if deadly and self.site.profile.retains is None else None
         if self.sweeping:
             outcome, images = self.site.sweep(call, self.injections)
-            self.check_images(thread, effect, outcome, images)
         else:
             outcome = self.site.call(call, self.injections)
-        self.outcome = outcome
+        self.outcome, performed = outcome, Performed(thread, call, effect, outcome)
         if outcome.status == "died" and not (outcome.struck or self.faults or self.turns > 1):
+            self.site.vouch()
             raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
-        self.observer.see_call(Called(thread, call, outcome))
+        self.count_strikes(outcome)
+        if images:
+            self.copies.keep_images(self, performed, images)
+        if before and outcome.death and any(each.summary for each in outcome.requests):
+            rehearse(self, performed, before)
+        self.observer.see_call(Called(thread, call, outcome, excused=self.forfeit))
         for commit in outcome.commits:
             self.observer.see(CommitSeen(commit))
-        if outcome.struck:
-            self.count_strikes(outcome)
-        if thread is not None and not isinstance(call, calls.Resume | calls.Fork):
-            self.observer.forget_view(thread)
         newest = self.pick(0)
-        effect(self, thread, outcome)
-        if outcome.status == "died":
-            effects = [each.effect for each in self.injections if isinstance(each, Strike)]
-            self.stopped("power-loss" if "power-loss" in effects else "kill")
+        self.apply(performed)
         for seen in {thread: None, self.pick(0) if self.pick(0) is not newest else None: None}:
-            if seen is not None and seen.loaded and not self.observer.breaches:
+            self.verdict()
+            if seen is not None and seen.loaded:
                 self.observer.look(seen, isinstance(call, calls.Resume), self.projection_due(call))
         self.verdict()
         return outcome
+
+    def apply(self, performed: Performed) -> None:
+        thread, call, effect, outcome = performed
+        if thread is not None and not isinstance(call, calls.Resume | calls.Fork):
+            self.observer.forget_view(thread)
+        self.forfeit |= outcome.death not in (None, *self.site.profile.survives)
+        effect(self, thread, outcome)
+        if outcome.death or outcome.status == "died":
+            self.stopped(outcome.death or "kill", idle=outcome.status != "died")
 
     def projection_due(self, call: Call) -> bool:
         """Reading it all after every turn would make a long lead-up to a fault cost its square."""
@@ -226,15 +296,23 @@ class Runner:
         return not isinstance(call, calls.Converse) or self.turns % spacing == 0
 
     def count_strikes(self, outcome: Outcome) -> None:
+        """Each goes to the step that asked for it. The recovery's own death has none."""
+        if not self.active:
+            return
         struck = [point[:-1] for point in outcome.points if point.endswith("!")]
-        for strike in self.injections:
-            if isinstance(strike, Strike):
-                name = strike.at.partition("#")[0]
-                for point in struck:
-                    if name in (point, point.partition(":")[0]):
-                        self.fired.add(strike)
-                        self.judge.points[f"{strike.effect} {point}"] += 1
-                        break
+        for place, injection in enumerate(self.injections):
+            if isinstance(injection, Strike):
+                name = injection.at.partition("#")[0]
+                point = next((p for p in struck if name in (p, p.partition(":")[0])), None)
+                if point is None:
+                    continue
+                self.judge.points[f"{injection.effect} {point}"] += 1
+            elif not outcome.raced:
+                continue
+            self.fired.add(injection)
+            self.strike([name for name, start in self.active if start <= place][-1])
+        if self.mishap and calls.met(self.mishap, outcome):
+            self.strike("summary-fails" if self.mishap == "summary-fails" else "hook-stop")
 
     # Processes
 
@@ -242,109 +320,35 @@ class Runner:
         saved = self.site.stop(death, unsynced)
         self.observer.note(death or "exit")
         for thread in self.threads:
-            if saved and thread.loaded and thread.established:
+            if saved and thread.loaded and thread.established and not thread.failed:
                 thread.acknowledge()
+        self.stopped(death, idle=True)
+
+    def stopped(self, death: Death | None, idle: bool = False) -> None:
+        """Unless the process was `idle`, its last write may be torn."""
+        self.forfeit |= death not in (None, *self.site.profile.survives)
         for thread in self.threads:
             thread.stop(death)
-            if death == "power-loss" and not (
-                thread.current and death in self.site.profile.survives
-            ):
+            if not idle or (death == "power-loss" and (self.forfeit or not thread.current)):
                 self.observer.accept_log(thread)
 
-    def stopped(self, death: Death) -> None:
-        """The process died in the middle of a call, so its last write may be torn."""
-        for thread in self.threads:
-            thread.stop(death)
-            self.observer.accept_log(thread)
-
     def twin(self, site: Site) -> "Runner":
-        """A runner with the same model on other storage. Its checks are counted with ours."""
+        """A runner with the same model on other storage."""
         twin = copy(self)
         twin.site, twin.observer = site, self.observer.twin(site)
         twin.threads = [thread.copy() for thread in self.threads]
-        twin.injections, twin.mishap, twin.sweeping = [], None, False
+        twin.faults = dict.fromkeys(self.faults, 0)
+        twin.injections, twin.mishap, twin.sweeping, twin.active = [], None, False, []
         return twin
-
-    def check_images(
-        self, thread: Thread | None, effect: Effect, outcome: Outcome, images: list[CrashImage]
-    ) -> None:
-        for image in self.select(self, images):
-            strike = image.strike
-            with closing(image.open()) as site:
-                twin = self.twin(site)
-                struck = twin.threads[self.threads.index(thread)] if thread else None
-                for other in [each for each in twin.threads if each is not struck]:
-                    twin.forget(other)
-                if struck:
-                    twin.observer.forget_view(struck)
-                died = Outcome("died", requests=outcome.requests[: image.requests], struck=True)
-                with twin.observer.unjudged():
-                    effect(twin, struck, died)
-                twin.stopped("power-loss" if strike.effect == "power-loss" else "kill")
-                try:
-                    twin.recover_twice(twin.threads[:])
-                except Violated as violated:
-                    self.observer.breaches += violated.breaches
-                    violated.strike = strike
-                    raise
-            self.judge.crash_states += 1
-            self.judge.points[f"{strike.effect} {strike.at.partition('#')[0]}"] += 1
-
-    def recover_twice(self, threads: list[Thread]) -> None:
-        snapshot, specimen = self.site.snapshot(), None
-        if snapshot:
-            copies = [thread.copy() for thread in threads]
-            specimen = Specimen(snapshot, copies, self.turns, self.observer.texts)
-        try:
-            self._recover_twice(threads)
-        except Violated as violated:
-            violated.specimen = specimen
-            raise
-
-    def _recover_twice(self, threads: list[Thread]) -> None:
-        # Where calls are cheap, reading every view after each would be most of the cost, and
-        # whatever they did wrong is still there to be seen after the second recovery.
-        with self.observer.glancing() if self.site.profile.fast else nullcontext():
-            for thread in threads:
-                if self.resume(thread) and self.shown_for_good(thread):
-                    # If a change of setting is in doubt, ask for the old one back.
-                    cwds = max((state.cwds for state in thread.live), key=len)
-                    self.converse(thread, cwd=cwds[0] if len(cwds) > 1 else None)
-                    self.converse(thread)
-                    self.observer.read(thread)
-        self.stop(self.site.profile.survives[-1])
-        for thread in threads:
-            if thread in self.threads:
-                self.read_cold(thread)
-
-    def shown_for_good(self, thread: Thread) -> bool:
-        """What a resume has shown must outlast a power cut, before any append syncs it."""
-        if "power-loss" in self.site.profile.survives and self.site.unsynced(thread.ref):
-            self.stop("power-loss")
-            return self.resume(thread)
-        return True
-
-    def read_cold(self, thread: Thread) -> None:
-        if self.resume(thread) and "live" not in self.features:
-            self.converse(thread)
-
-    def settle(self) -> None:
-        self.observer.step = None
-        self.stop("kill")
-        self.recover_twice(self.threads[:])
-        if "thread-list" in self.features:
-            self.observer.see(ThreadsSeen(self.threads, self.site.threads()))
-        self.verdict()
 
 
 def _resumed(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
     assert thread is not None
     thread.loaded, thread.current = outcome.status == "ok", not outcome.struck
-    if thread.loaded and not runner.observer.looking:
-        runner.observer.read(thread, resumed=True)
 
 
 def _settled(thread: Thread, outcome: Outcome) -> None:
     thread.current = outcome.status == "ok" and not outcome.struck
+    thread.failed |= outcome.status != "ok"
     if outcome.status == "ok" and outcome.saved:
         thread.acknowledge()

@@ -20,8 +20,8 @@ STEPS_MAX = 10_000
 NESTING_MAX = 8
 NUMBER_MAX = 1000
 POINT = re.compile(
-    r"(end|log\.(?:append|sync|rename|read|size|list|lock|truncate|unlink)|db\.\w+|model\.(?:respond|summarise)"
-    r"|tool\.call|hook|event)(?::(\S+?))?(#[1-9]\d{0,5})?"
+    r"(end|log\.(?:append|sync|rewrite|rename|read|size|list|lock|create|empty|allocate|truncate"
+    r"|unlink)|db\.\w+|model\.(?:respond|summarise)|tool\.call|hook|event)(?::(\S+?))?(#[1-9]\d{0,5})?"
 )
 APPENDS = [*wire.RECORDS, *wire.EVENTS, "draft", "repair"]
 SAVED = Path(__file__).parent / "scenarios"

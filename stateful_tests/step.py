@@ -21,7 +21,8 @@ STEPS: dict[str, type["Step"]] = {}
 # The operations that a fault can strike, each as often as it is to be picked.
 CALLS = (*["turn"] * 6, "compact", "compact", "restart", "fork", "revert", "start")
 EVERYWHERE = "checkpoints reconstruction projection"
-DEATHS = ("crash", "power-loss", "crash-sweep")  # No other fault goes around these.
+SWEEP = "crash-sweep"
+DEATHS = ("crash", "power-loss", SWEEP)  # No other fault goes around these.
 
 
 class Argument(NamedTuple):
@@ -96,11 +97,11 @@ class Step:
         return names[-1] in CALLS and not any(name in DEATHS for name in names)
 
     def requires(self) -> set[str]:
-        found: set[str | None] = set()
-        for step in self.chain():
-            found |= step.needs
-            found |= {a.feature(getattr(step, name)) for name, a in step.arguments.items()}
-        return {feature for feature in found if feature}
+        return {feature for step in self.chain() for feature in step.requires_itself()}
+
+    def requires_itself(self) -> frozenset[str]:
+        chosen = (self.arguments[name].feature(value) for name, value in self.changed().items())
+        return self.needs.union(filter(None, chosen))
 
     def changed(self) -> dict[str, Any]:
         """The arguments that differ from their defaults."""

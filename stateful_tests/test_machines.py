@@ -4,6 +4,7 @@ ROLLCHECK_TARGET=codex pytest -n auto --pyargs rollcheck.stateful_tests
 """
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -20,7 +21,8 @@ from rollcheck.stateful_tests.targets import load_target
 @pytest.fixture(scope="module")
 def menu() -> Iterator[Menu]:
     plugins.load()
-    with closing(load_target(os.environ.get("ROLLCHECK_TARGET", "reference"))) as target:
+    spec, env = os.environ.get("ROLLCHECK_TARGET", "reference"), os.environ.get("ROLLCHECK_ENV", "")
+    with closing(load_target(spec, shlex.split(env))) as target:
         yield Menu(target)
 
 

@@ -13,6 +13,8 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:  # Linux has dropped the data, and a second sync would not say so.
+        sys.exit(f"cannot sync {path}: {error}")
     finally:
         os.close(descriptor)
 

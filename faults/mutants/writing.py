@@ -24,7 +24,7 @@ class TailRepairedOnlyAtOpen(Writer):
 
     async def recover(self) -> None:
         if await self.landed(self.queue[0]):
-            await self.disk.sync(self.name)
+            await self.logs.sync(self.name)
             self.queue.popleft()
         self.size, self.unsure = await self.disk.size(self.name), False
 
@@ -114,7 +114,7 @@ class NotSyncedOnOpen(Writer):
     async def repair(self) -> None:
         await self.terminate_tail()
         if self.unsure:
-            await self.disk.sync(self.name)
+            await self.logs.sync(self.name)
         self.size = await self.disk.size(self.name)
 
 

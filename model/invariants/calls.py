@@ -1,6 +1,7 @@
 """What each call must answer."""
 
 from rollcheck.model.calls import Converse, Resume
+from rollcheck.model.conversation import declined
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import Called, ThreadsSeen
 
@@ -11,7 +12,7 @@ def thread_resumes(seen: Called) -> Compare:
     thread, outcome = seen.thread, seen.outcome
     if not isinstance(seen.call, Resume) or outcome.struck or seen.rival:
         return None
-    if thread is None or not thread.established or thread.damaged:
+    if thread is None or not thread.established or thread.damaged or _excused(seen):
         return None
     return "ok", _answer(seen)
 
@@ -20,14 +21,22 @@ def thread_resumes(seen: Called) -> Compare:
 def operations_succeed(seen: Called) -> Compare:
     """With no fault active, an operation ends as scripted and is saved."""
     thread, call, outcome = seen.thread, seen.call, seen.outcome
-    if outcome.struck or seen.rival or isinstance(call, Resume):
+    if outcome.struck or seen.rival or isinstance(call, Resume) or _excused(seen):
         return None
     if not isinstance(call, Converse):
         excused = thread is not None and (thread.damaged or thread.untold)
         return None if excused and outcome.status != "died" else ("ok", _answer(seen))
+    if call.script.prompt is None and declined(call.script, outcome):
+        return None
+    if call.script.awkward and outcome.status in ("refused", "error"):
+        return None
     if call.script.mishap:
         return "ok", _answer(seen)
     return ("ok", call.script.ending), (_answer(seen), outcome.ending)
+
+
+def _excused(seen: Called) -> bool:
+    return seen.excused and not (seen.outcome.status == "ok" and seen.outcome.saved)
 
 
 def _answer(seen: Called) -> str:
@@ -49,13 +58,16 @@ def failures_explained(seen: Called) -> Compare:
 
 @invariant("compacts-when-due", on=Called)
 def compacts_when_due(seen: Called) -> Compare:
-    """A summary is requested for a manual compaction and after usage passes the limit mid-turn."""
+    """A compaction asks only for summaries, and one comes once usage passes the limit mid-turn."""
     call, outcome = seen.call, seen.outcome
     if not isinstance(call, Converse) or outcome.struck or outcome.status != "ok":
         return None
-    if call.script.mishap:
+    if call.script.mishap or declined(call.script, outcome):
         return None
     kinds = [request.kind for request in outcome.requests]
+    if seen.thread and not seen.thread.profile.summarises_all:  # It may ask several times in a row.
+        pairs = zip(kinds, ["", *kinds], strict=False)
+        kinds = [kind for kind, last in pairs if not kind == last == "summary"]
     if call.script.prompt is None:
         return ["summary"], kinds
     # A store that does not go by reported usage may compact whenever it likes.
@@ -87,7 +99,7 @@ def hook_stops(seen: Called) -> Compare:
 @invariant("single-writer", on=Called, needs="second-writer")
 def single_writer(seen: Called) -> Compare:
     """While one process holds a thread, a second is refused, unless the store shares threads."""
-    if not (seen.rival and isinstance(seen.call, Resume) and seen.thread):
+    if not (seen.rival and isinstance(seen.call, Resume) and seen.thread) or seen.thread.forfeit:
         return None
     shared = seen.thread.profile.second_writer == "shared"
     status = seen.outcome.status
@@ -97,5 +109,5 @@ def single_writer(seen: Called) -> Compare:
 @invariant("threads-listed", on=ThreadsSeen, needs="thread-list")
 def threads_listed(seen: ThreadsSeen) -> Compare:
     """Every thread that holds acknowledged turns is in the store's list of threads."""
-    due = [thread.ref for thread in seen.known if thread.established]
+    due = [thread.ref for thread in seen.known if thread.established and not thread.forfeit]
     return due, [ref for ref in due if ref in seen.listed]

@@ -6,20 +6,25 @@ last happened to the thread, and so where to look for the cause.
 
 from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
 from rollcheck.model.observations import HistorySeen, ResumeSeen
-from rollcheck.model.script import token_of
+from rollcheck.model.retention import ANY, Unseen
+from rollcheck.model.script import Item, tokens_in
 
 
 def _allowed(seen: HistorySeen, *occasions: str) -> Compare:
     thread = seen.thread
     if thread.since not in occasions or thread.untold:
         return None
-    return one_of([state.history for state in thread.live], seen.tokens)
+    allowed = thread.histories(seen.tokens)
+    if thread.forfeit and seen.tokens not in allowed and not thread.contradicts(seen.tokens):
+        return None
+    return one_of(allowed, seen.tokens)
 
 
 def _lost(seen: HistorySeen) -> list[str]:
     """Tokens that every allowed state holds, and the history does not."""
-    first, *others = (state.history for state in seen.thread.live)
-    return [t for t in first if t not in seen.tokens and all(t in other for other in others)]
+    first, *others = seen.thread.histories(seen.tokens)
+    missing = [token for token in first if token not in (*seen.tokens, ANY)]
+    return [token for token in missing if all(token in other for other in others)]
 
 
 @invariant("resume-equals-live", on=HistorySeen)
@@ -44,7 +49,7 @@ def crash_atomic(seen: HistorySeen) -> Compare:
 
 @invariant("compaction-retains", on=HistorySeen)
 def compaction_retains(seen: HistorySeen) -> Compare:
-    """A compaction leaves its summary and exactly what the store says that it retains."""
+    """A compaction leaves its summary and old messages in order: those that `retains` names."""
     return _allowed(seen, "compaction")
 
 
@@ -68,28 +73,49 @@ def history_as_told(seen: HistorySeen) -> Compare:
 
 @invariant("summary-covers-removed", on=HistorySeen)
 def summary_covers_removed(seen: HistorySeen) -> Compare:
-    """The summariser is given the whole history that its summary replaces."""
-    return _allowed(seen, "start", "turn") if seen.source == "summary" else None
+    """Whatever a compaction removes was given to the summariser."""
+    thread, tokens = seen.thread, seen.tokens
+    if seen.source == "summary":
+        return _allowed(seen, "start", "turn")
+    fitting = [state.history for state in thread.live if thread.expected(state, tokens) == tokens]
+    unseen = [each[0] for each in fitting if each and isinstance(each[0], Unseen)]
+    if not unseen or len(unseen) < len(fitting) or thread.untold or thread.forfeit:
+        return None
+    removed = min((each.uncovered(tokens) for each in unseen), key=len)
+    return [], [f"{token} was removed unread" for token in removed]
 
 
 @invariant("content-intact", on=HistorySeen)
 def content_intact(seen: HistorySeen) -> Compare:
-    """A message's text stays as it was sent, unless a compaction had to shorten it."""
-    if seen.thread.since == "turn" and "live" in seen.thread.profile.features:
-        return None  # Nothing was read back or rewritten since the last view.
+    """Every text stays as it was given, unless a declared compaction had to shorten it."""
+    if seen.thread.forfeit:
+        return None
     for item in seen.view.items:
-        token = token_of(item)
-        sent = seen.texts.get(token) if token else None
-        if sent and sent != item.text and token not in seen.thread.long:
-            return sent, item.text
+        for token in tokens_in(item):
+            given = seen.texts.get(token, item.text)
+            if given != item.text and not _may_differ(seen, token, given, item):
+                return given, item.text
     return True, True
+
+
+def _may_differ(seen: HistorySeen, token: str, given: str, item: Item) -> bool:
+    if token[0] == "s":
+        return given in item.text  # A store may wrap a summary.
+    if token[0] == "c":
+        return given == "".join(item.text.split())  # It may lay JSON out as it likes.
+    later = seen.tokens[seen.tokens.index(token) :]
+    compacted = seen.thread.untold or any(each[0] == "s" for each in later)
+    return (
+        compacted and token in seen.thread.long and seen.thread.profile.retains == "user-messages"
+    )
 
 
 @invariant("window-follows-checkpoints", on=HistorySeen, needs="window")
 def window_follows_checkpoints(seen: HistorySeen) -> Compare:
     """The window number counts the checkpoints behind the history, over resume, fork and revert."""
-    windows = [state.window for state in seen.thread.live if state.history == seen.tokens]
-    return one_of(windows, seen.view.window) if windows and not seen.thread.untold else None
+    thread, tokens = seen.thread, seen.tokens
+    windows = [state.window for state in thread.live if thread.expected(state, tokens) == tokens]
+    return one_of(windows, seen.view.window) if windows and not thread.untold else None
 
 
 @invariant("context-is-current", on=HistorySeen, needs="settings")

@@ -24,10 +24,7 @@ def log_append_only(seen: LogGrew) -> Compare:
 @invariant("records-on-fresh-lines", on=LogGrew, needs="rollout")
 def records_on_fresh_lines(seen: LogGrew) -> Compare:
     """Every record starts on a line of its own, so a torn one takes no other with it."""
-    for line, record in seen.lines:
-        if record.kind == BAD and line.rfind(b'{"timestamp":"') > 0:
-            return "one record on a line", line
-    return True, True
+    return ("one record on a line", seen.glued[0]) if seen.glued else (True, True)
 
 
 @invariant("ordinals-rise", on=LogGrew, needs="rollout")
@@ -68,7 +65,7 @@ def log_holds_history(seen: LogSeen) -> Compare:
     """Once everything is saved, folding the log gives the conversation's history."""
     if seen.thread.untold:
         return None
-    return one_of([state.history for state in seen.thread.live], seen.tokens)
+    return one_of(seen.thread.histories(seen.tokens), seen.tokens)
 
 
 @invariant("session-equals-log", on=LogSeen, needs="rollout session-state")

@@ -98,7 +98,8 @@ def fuzz(
         if workers is None:
             with _running("fuzz", target, progress, settings, name) as run:
                 return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
-        with closing(load_target(target)) as loaded:  # Wrong use is said once, not by each worker.
+        # Wrong use is said once, not by each worker.
+        with closing(load_target(target, settings.env)) as loaded:
             Run("fuzz", target, loaded, evolve(settings, known=None))
             budget = None if settings.seconds is not None else settings.steps or loaded.steps_budget
         with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
@@ -182,7 +183,7 @@ def _publishing(result: Result, out: Path | None) -> Iterator[None]:
 def _running(
     command: str, target: str, progress: Progress, options: Options, shard: str = ""
 ) -> Iterator[Run]:
-    with closing(load_target(target)) as loaded:
+    with closing(load_target(target, options.env)) as loaded:
         run = Run(command, target, loaded, options, progress, shard)
         with _publishing(run.result, options.out), run.saving(options.out):
             yield run

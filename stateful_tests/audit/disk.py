@@ -174,6 +174,9 @@ class ReadOnlyDisk:
     async def append(self, name: str, data: bytes) -> None:
         raise PermissionError(f"{name} is only read")
 
+    async def rewrite(self, name: str) -> None:
+        raise PermissionError(f"{name} is only read")
+
     async def rename(self, name: str, to: str) -> None:
         raise PermissionError(f"{name} is only read")
 

@@ -1,7 +1,7 @@
-"""`check`: the saved scenarios, then the state machines until the budget is spent."""
+"""`check`: the fixed and saved scenarios, then the state machines until the budget is spent."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -16,7 +16,7 @@ from rollcheck.model.results import Result
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Dealer, Leave, machine
 from rollcheck.stateful_tests.drivers.replay import noting_misses
-from rollcheck.stateful_tests.execution import Failure, execute
+from rollcheck.stateful_tests.execution import Failure, execute_whole
 from rollcheck.stateful_tests.guide import Guide
 from rollcheck.stateful_tests.images import Novelty
 from rollcheck.stateful_tests.run import Run, require_core
@@ -25,19 +25,19 @@ from rollcheck.stateful_tests.step import Step
 IMAGES_PER_STEP, IMAGES_PER_SLOW_STEP = 0.85, 0.15
 
 
-def run_saved(run: Run, folders: Iterable[Path]) -> None:
-    for path, steps in scenario.load_folders(folders):
+def run_saved(run: Run, saved: Iterable[tuple[Path, list[Step]]]) -> None:
+    for path, steps in saved:
         missing = run.menu.missing(steps)
         if missing:
             run.result.skipped.append(f"{path.name}: needs {', '.join(missing)}")
-        elif not run.menu.allows(steps):
+        elif not run.menu.selects(steps):
             run.result.skipped.append(f"{path.name}: has a fault that is not selected")
         elif not run.over:
             # Ours are shrunk already, and some aim at points that only Codex has.
             ours = path.parent == scenario.SAVED
             watch = None if ours else noting_misses(run, f"{path.name}: ")
             run.steps_free += len(steps)
-            run.note(steps, execute(run.target, steps, run.judge, watch=watch), minimal=ours)
+            run.note(steps, execute_whole(run.target, steps, run.judge, watch=watch), minimal=ours)
         else:
             run.result.skipped.append(f"{path.name}: the run ended first")
 
@@ -50,6 +50,7 @@ def run_machines(run: Run) -> None:
 
     rate = IMAGES_PER_STEP if run.target.profile.fast else IMAGES_PER_SLOW_STEP
     images = Novelty(run.options.seed, rate)
+    images.steps_paid, images.families = run.steps_free, run.images.families.copy()
     dealer = Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge))
     machines = [
         machine(area, run.menu, run.judge, listener, images.select, dealer) for area in AREAS
@@ -85,8 +86,14 @@ def run_machines(run: Run) -> None:
             configuration.set_hypothesis_home_dir(None)
 
 
-def check(run: Run, folders: Iterable[Path]) -> Result:
-    run_saved(run, folders)
+def check(run: Run, folders: Sequence[Path]) -> Result:
+    """With no saved scenarios the fixed ones come last, so that the search is seen by itself."""
+    if folders:
+        saved = scenario.load_folders(folders)
+        run.test_claims()
+        run_saved(run, saved)
     if not run.over:
         run_machines(run)
+    if not folders:
+        run.test_claims()
     return require_core(run.finish(), run.options)

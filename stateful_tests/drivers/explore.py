@@ -15,8 +15,9 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests.execution import failure_of
 from rollcheck.stateful_tests.images import Novelty
+from rollcheck.stateful_tests.judge import Violated
 from rollcheck.stateful_tests.run import Run, require_core
-from rollcheck.stateful_tests.runner import Runner, Violated
+from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import CALLS, Step
 from rollcheck.stateful_tests.steps.strikes import Crash, PowerLoss, Sweep
 
@@ -97,7 +98,8 @@ def fingerprint(runner: Runner) -> Hashable:
             t.current,
             t.damaged,
             t.untold,
+            t.failed,
         )
         for t in runner.threads
     ]
-    return runner.site.fingerprint(), runner.turns, *threads
+    return runner.site.fingerprint(), runner.turns, runner.interrupted, *threads

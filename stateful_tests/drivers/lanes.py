@@ -52,7 +52,7 @@ def work(worker: str, folders: list[Path]) -> None:
         return
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
-    with closing(load_target(PLAN.target)) as target, ExitStack() as stack:
+    with closing(load_target(PLAN.target, options.env)) as target, ExitStack() as stack:
         own = evolve(options, seconds=seconds, steps=steps)
         run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
         savers = []

@@ -21,9 +21,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from rollcheck.model.chooser import Chooser
 from rollcheck.stateful_tests.execution import Failure, failure_of
 from rollcheck.stateful_tests.guide import Guide, setting_of
-from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.judge import Judge, Violated
 from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.runner import Runner, Select, Violated, every_image
+from rollcheck.stateful_tests.runner import Runner, Select, every_image
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.steps.strikes import Sweep
 

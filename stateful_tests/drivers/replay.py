@@ -1,14 +1,12 @@
 """`replay`: one scenario, exactly as it is written."""
 
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 
 from rollcheck.model.errors import Unsupported
 from rollcheck.model.results import Result
 from rollcheck.stateful_tests import specimens
-from rollcheck.stateful_tests.execution import execute, recover
-from rollcheck.stateful_tests.findings import describe
+from rollcheck.stateful_tests.execution import execute_whole, recover_saved
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
@@ -19,14 +17,13 @@ def noting_misses(run: Run, prefix: str = "") -> Callable[[Runner, Step], None]:
 
     It gets one entry among the skipped, however many of its steps miss.
     """
-    numbers, skipped, entry = count(1), run.result.skipped, len(run.result.skipped)
-    misses: list[str] = []
+    skipped, entry = run.result.skipped, len(run.result.skipped)
+    misses: dict[int, str] = {}
 
     def watch(runner: Runner, step: Step) -> None:
-        number = next(numbers)
         if runner.missed is not None:
-            misses.append(f"step {number} never reached {runner.missed or 'a point'}")
-            skipped[entry:] = [prefix + "; ".join(misses)]
+            misses[runner.steps] = f"step {runner.steps} never reached {runner.missed or 'a point'}"
+            skipped[entry:] = [prefix + "; ".join(misses.values())]
 
     return watch
 
@@ -35,11 +32,11 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     missing = run.menu.missing(steps)
     if missing:
         raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
-    failure = execute(run.target, steps, run.judge, watch=noting_misses(run), record=True)
+    failure = execute_whole(run.target, steps, run.judge, watch=noting_misses(run), record=True)
     if not failure and (
         specimen := specimens.load(specimens.path_beside(path), run.target.profile)
     ):
-        failure = recover(run.target, steps, specimen, run.judge)
+        failure = recover_saved(run.target, steps, specimen, run.judge)
     run.note(steps, None)
     run.result.violations.clear()  # The verdict is on this scenario, not on the known failures.
     run.result.fixed.clear()
@@ -47,7 +44,5 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     if not known:
         run.result.known.clear()
     if failure and not known:
-        violation = describe(failure, str(path.resolve()))
-        violation.plugins = run.options.plugins
-        run.result.violations.append(violation)
+        run.result.violations.append(run.findings.describe(failure, str(path.resolve())))
     return run.finish()

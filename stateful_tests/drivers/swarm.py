@@ -61,6 +61,7 @@ class Fuzzer:
             elapsed = time.monotonic() - run.started
             if run.over or not progress or elapsed > 1.1 * progress[-1][0] + 0.1:
                 progress.append((round(elapsed, 2), len(self.corpus.behaviours)))
+        run.test_claims(only_untested=True)
         return run.finish()
 
     def try_one(self) -> None:

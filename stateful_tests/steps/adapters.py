@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, cast
 
 from rollcheck.faults.tears import torn
 from rollcheck.model.calls import Converse, Outcome, Resume
-from rollcheck.model.script import Script
+from rollcheck.model.script import Script, tokens_of
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, step
 from rollcheck.stateful_tests.steps.operations import thread_choice
@@ -46,7 +46,6 @@ class Overtaken(Step):
             return False
         runner.turns += 2
         compaction, turn = Script(runner.turns - 1, prompt=None), Script(runner.turns)
-        runner.observer.expect(turn)
         overtaking: list[Outcome] = []
         rival = site.rival()
 
@@ -62,13 +61,16 @@ class Overtaken(Step):
             rival.stop(None)
         runner.observer.note("compact, with a second writer's turn before the summary")
         runner.observer.forget_view(thread)
-        abandoned = thread.copy()
-        list(thread.converse(compaction, outcome))
-        thread.live = thread.live + abandoned.live
-        for answer in overtaking:
-            list(thread.converse(turn, answer))
-            if answer.status == "ok" and answer.saved:
-                thread.acknowledge()
+        order = [(compaction, outcome), *((turn, answer) for answer in overtaking)]
+        if any(f"u{turn.number}" in tokens_of(each.view.items) for each in outcome.requests):
+            order.reverse()  # It noticed the turn, and asked again.
+        for script, answer in order:
+            abandoned = thread.live if script is compaction else []
+            runner.observer.expect(script, answer)
+            list(thread.converse(script, answer))
+            thread.live = thread.live + abandoned
+        if any(answer.status == "ok" and answer.saved for answer in overtaking):
+            thread.acknowledge()
         thread.since = "second-writer"
         runner.stop("kill")
         return bool(overtaking)

@@ -1,7 +1,5 @@
 """Input that a store must decline or read with care."""
 
-from contextlib import closing
-
 from rollcheck.faults import damage, oddities
 from rollcheck.model import calls
 from rollcheck.model.observations import LineRead, MisuseSeen
@@ -22,6 +20,7 @@ class OddLine(Step):
     line: str = choice(LINES[0], rare=LINES[1:])
 
     def run(self, runner: Runner) -> bool:
+        runner.strike()
         for each in oddities.LINES.values():
             runner.observer.see(LineRead(each.expected, runner.site.decode(each.encoded(7))))
         runner.verdict()
@@ -55,14 +54,21 @@ class Misuse(Step):
         ]
         if not thread.legacy:
             wrong.append((calls.Fork(ref, "absent"), "absent has no recorded end"))
+        runner.strike()
         for call, mention in wrong:
             runner.observer.see(MisuseSeen(site.call(call), mention))
-        with closing(site.clone()) as copy:
+        runner.verdict()
+
+        def break_header(twin: Runner) -> None:
+            copy = twin.site
             copy.call(calls.Resume(ref))
-            if not thread.legacy and (fork := copy.call(calls.Fork(ref)).thread):
+            if fork := copy.call(calls.Fork(ref)).thread:
                 copy.stop("kill")
                 (edit, mention), log = oddities.BREAKS[self.header], copy.logs(fork)[-1]
                 copy.write_log(log.name, edit(log.data))
-                runner.observer.see(MisuseSeen(copy.call(calls.Resume(fork)), mention))
-        runner.verdict()
+                twin.observer.see(MisuseSeen(copy.call(calls.Resume(fork)), mention))
+                twin.verdict()
+
+        if not thread.legacy:
+            runner.copies.keep_clone(runner, break_header)
         return True

@@ -1,12 +1,12 @@
 """What users do."""
 
-from contextlib import closing
 from functools import partial
 
 from rollcheck.model import calls
 from rollcheck.model.conversation import State
 from rollcheck.model.observations import ListingSeen
 from rollcheck.model.script import CONTENTS, DEFAULT_CWD, LONG, Ending
+from rollcheck.stateful_tests.recovery import read_cold
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step, choice, step
 
@@ -17,6 +17,10 @@ ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LON
 def thread_choice() -> int:
     """A thread by age: 0 is the newest."""
     return choice(0, 0, 0, rare=(1, 2))
+
+
+def _taken(outcome: calls.Outcome) -> bool:
+    return outcome.status == "ok" or outcome.struck
 
 
 @step("start", area="reconstruction projection")
@@ -47,9 +51,9 @@ class Turn(Step):
     floats: bool = choice(False, rare=(True,), needs="rate-limits")
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
 
-    def run(self, runner: Runner) -> None:
+    def run(self, runner: Runner) -> bool:
         options = self.changed()
-        runner.converse(runner.thread(options.pop("thread", 0)), **options)
+        return _taken(runner.converse(runner.thread(options.pop("thread", 0)), **options))
 
     def shape(self) -> Step:
         overflow = self.overflow if self.overflow == "tool" else None
@@ -64,8 +68,9 @@ class LongTurn(Step):
     prompt: str = choice(LONG[0], rare=LONG[1:], needs="content:{}")
     overflow: str | None = choice(None, "tool", needs="auto-compaction")
 
-    def run(self, runner: Runner) -> None:
-        runner.converse(runner.thread(self.thread), prompt=self.prompt, overflow=self.overflow)
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        return _taken(runner.converse(thread, prompt=self.prompt, overflow=self.overflow))
 
 
 @step("compact", area="checkpoints reconstruction", weight=2)
@@ -79,8 +84,7 @@ class Compact(Step):
         if not all(state.history for state in thread.live):
             with runner.shielded():
                 runner.converse(thread)
-        runner.converse(thread, prompt=None)
-        return True
+        return _taken(outcome := runner.converse(thread, prompt=None)) and bool(outcome.requests)
 
 
 @step("restart")
@@ -152,17 +156,15 @@ class Revert(Step):
 
 @step("inspect", needs="clone", area="checkpoints reconstruction")
 class Inspect(Step):
-    """Resume a thread from a copy of the storage, while the process goes on."""
+    """Copy the storage while the process goes on, and resume a thread from the copy."""
 
     thread: int = thread_choice()
 
     def run(self, runner: Runner) -> bool:
         if not runner.threads:
             return False
-        with closing(runner.site.clone()) as site:
-            twin = runner.twin(site)
-            twin.stopped("kill")
-            twin.read_cold(twin.threads[-1 - self.thread % len(twin.threads)])
+        place = -1 - self.thread % len(runner.threads)
+        runner.copies.keep_clone(runner, lambda twin: read_cold(twin, twin.threads[place]))
         return True
 
 

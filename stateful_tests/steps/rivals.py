@@ -18,6 +18,7 @@ class SecondWriter(Step):
         if not thread.established or thread.behind:
             return False
         first, rival = runner.site, runner.site.rival()
+        runner.strike()
         try:
             resume = calls.Resume(thread.ref)
             outcome = rival.call(resume)

@@ -4,11 +4,12 @@ from typing import Any
 
 from attrs import evolve
 
-from rollcheck.faults.tears import CUTS, UNSYNCED
-from rollcheck.model.calls import Contest, Death, Injection, Outcome, Strike
+from rollcheck.faults.durability import UNSYNCED
+from rollcheck.faults.tears import CUTS
+from rollcheck.model.calls import END, Contest, Injection, Strike, met
 from rollcheck.model.script import Mishap
 from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step, choice, operation, point, step
+from rollcheck.stateful_tests.step import SWEEP, Step, choice, operation, point, step
 from rollcheck.stateful_tests.steps.operations import Compact, Turn
 
 
@@ -26,17 +27,16 @@ def inject(runner: Runner, injection: Injection, during: Step | None) -> bool:
     return fired
 
 
-def die(runner: Runner, death: Death, strike: Strike, during: Step | None) -> bool:
-    """With no point, or one that the call never reaches, the death follows the call.
+def die(runner: Runner, strike: Strike, during: Step | None) -> bool:
+    """With no point, the death follows the reply. So it does if the call never reaches its point.
 
     Returns whether it struck as written.
     """
-    if during and not strike.at:
-        runner.run_nested(during)
-    if strike.at and inject(runner, strike, during):
+    if (during or strike.at) and inject(runner, evolve(strike, at=strike.at or END), during):
         return True
-    runner.stop(death, strike.unsynced)
-    return not strike.at
+    runner.stop(strike.death, strike.unsynced)
+    runner.strike(strike.effect)
+    return not (during or strike.at)
 
 
 def cut_choice() -> str:
@@ -61,7 +61,7 @@ class Crash(Step):
     cut: str = cut_choice()
 
     def run(self, runner: Runner) -> bool:
-        return die(runner, "kill", Strike("kill", self.at, self.cut), self.during)
+        return die(runner, Strike("kill", self.at, self.cut), self.during)
 
 
 @step("power-loss", needs="power-loss", fault=True, area="reconstruction projection", weight=2)
@@ -75,24 +75,26 @@ class PowerLoss(Step):
 
     def run(self, runner: Runner) -> bool:
         strike = Strike("power-loss", self.at, self.cut, self.unsynced)
-        return die(runner, "power-loss", strike, self.during)
+        return die(runner, strike, self.during)
 
     def milder(self) -> list[Step]:
         return [Crash(self.during, self.at, self.cut)]
 
 
-@step("crash-sweep", needs="images", fault=True)
+@step(SWEEP, needs="images", fault=True)
 class Sweep(Step):
     """Run an operation once, and check every image that a kill or power loss in it could leave."""
 
     during: Step | None = operation()
 
-    def run(self, runner: Runner) -> None:
+    def run(self, runner: Runner) -> bool:
+        """It counts only once an image has been checked."""
         runner.sweeping = True
         try:
             runner.run_nested(self.during or Turn())
         finally:
             runner.sweeping = False
+        return False
 
     def narrowed(self, strike: Strike) -> Step:
         """The single crash that leaves one of the images."""
@@ -151,8 +153,8 @@ class Race(Step):
     first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
     then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13))
 
-    def run(self, runner: Runner) -> None:
-        inject(runner, Contest(self.projectors, (self.first, self.then)), self.during)
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Contest(self.projectors, (self.first, self.then)), self.during)
 
 
 def stumble(runner: Runner, mishap: Mishap, during: Any) -> bool:
@@ -165,12 +167,7 @@ def stumble(runner: Runner, mishap: Mishap, during: Any) -> bool:
         runner.run_nested(during)
     finally:
         runner.mishap = None
-    outcome: Outcome | None = runner.outcome
-    if outcome is None:
-        return False
-    if mishap == "pre_compact":
-        return outcome.ending == "interrupted"
-    return any(request.kind == "summary" for request in outcome.requests)
+    return runner.outcome is not None and met(mishap, runner.outcome)
 
 
 @step("summary-fails", needs="summary-errors", fault=True, area="checkpoints")

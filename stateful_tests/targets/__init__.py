@@ -3,6 +3,7 @@
 Adapters import this package in interpreters that lack our dependencies, so it imports them late.
 """
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from rollcheck.model.errors import HarnessError
@@ -16,7 +17,11 @@ FORMS = (
 )
 
 
-def load_target(spec: str) -> "Target":
+def load_target(spec: str, env: Iterable[str] = ()) -> "Target":
+    """`env` is what to add to the environment of its processes: each a NAME or NAME=VALUE."""
+    from rollcheck.stateful_tests.targets.environment import passed
+
+    variables = passed(env)
     kind, _, argument = spec.partition(":")
     if kind in ("reference", "mutant"):
         from rollcheck.stateful_tests.targets.reference import load_reference
@@ -25,7 +30,7 @@ def load_target(spec: str) -> "Target":
     if kind == "codex":
         from rollcheck.stateful_tests.targets.codex.target import CodexTarget
 
-        return CodexTarget(argument or None)
+        return CodexTarget(argument or None, variables)
     from rollcheck.stateful_tests.targets.protocol import forms
 
     loaders = {
@@ -37,4 +42,4 @@ def load_target(spec: str) -> "Target":
     }
     if kind not in loaders:
         raise HarnessError(f"unknown target {spec!r}: expected {FORMS}")
-    return loaders[kind](argument)
+    return loaders[kind](argument, variables)

@@ -22,21 +22,8 @@ def inner(session: Session) -> Inner:
     return Inner(state, session.prefill, session.history_version, session.flags, INSTRUCTIONS)
 
 
-class ItemCache(dict[int, tuple[Json, Item]]):
-    """Model items are never changed, and the same ones are in every view of a history."""
-
-    def items_of(self, history: list[Json]) -> tuple[Item, ...]:
-        if len(self) > 256:
-            self.clear()
-        known = self.get
-        return tuple([(known(id(item)) or self.add(item))[1] for item in history])
-
-    def add(self, item: Json) -> tuple[Json, Item]:
-        entry = self[id(item)] = item, item_of(item)  # Holding the item keeps its id its own.
-        return entry
-
-
-items_of = ItemCache().items_of
+def items_of(history: list[Json]) -> tuple[Item, ...]:
+    return tuple(map(item_of, history))
 
 
 class Actor:
@@ -80,7 +67,9 @@ class Actor:
         await self.process.at("model.summarise")
         if self.script.mishap == "summary-fails":
             raise ModelError("the summary failed")
-        return Reply(message("assistant", self.script.summary(index, view.items)), TOKENS_LOW)
+        text = self.script.summary(index, view.items)
+        self.requests[-1] = Request("summary", view, text)
+        return Reply(message("assistant", text), TOKENS_LOW)
 
     async def call_tool(self, call: Json) -> str:
         await self.process.at("tool.call")

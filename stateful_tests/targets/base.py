@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rollcheck.faults.tracing.folder import Snapshot
+from rollcheck.faults.images import Image
 from rollcheck.model.calls import (
     Call,
     Death,
@@ -30,7 +30,7 @@ from rollcheck.model.script import CONTENTS
 FEATURES = {
     "auto-compaction": "compacts by itself when reported usage passes a limit",
     "cancel": "a call can be cancelled at a named point",
-    "clone": "its storage can be copied and opened elsewhere",
+    "clone": "its storage can be copied, and the copy opened",
     "commits": "shows each transaction of the projection",
     "crash-points": "can be killed at a named point of a call",
     "decoder": "shows what its reader makes of one line",
@@ -65,6 +65,7 @@ FEATURES = {
     "short-writes": "an append can land in part and fail",
     "subagents": "starts a thread from a copy of another's records",
     "summary-errors": "survives a failed summary request",
+    "survives-power-loss": "keeps what it has acknowledged through a power loss",
     "thread-list": "lists its threads",
     "tools": "runs tool calls",
     "undo": "has revert or rollback",
@@ -79,6 +80,20 @@ ALL_FEATURES = FEATURES | {
         if content != "plain"
     },
 }
+TOO_MANY_SIGNALS = "signals interrupt the target too often: handle them with SA_RESTART"
+
+
+class ReadFailed(Exception):
+    """A view could not be read. No fault is active between calls, so the store is at fault."""
+
+
+class Disturbed(Exception):
+    """The harness made a call fail as no real disk would, so nothing that follows counts."""
+
+
+class Snapshot(NamedTuple):
+    image: Image
+    origin: Path  # Where the folder was, which its files may name.
 
 
 class CrashImage(NamedTuple):
@@ -94,10 +109,15 @@ class CrashImage(NamedTuple):
 
 class Site(ABC):
     profile: Profile
+    # A copy of its storage opens beside it. Otherwise it takes this one's place, for good.
+    copies_beside = True
 
     @abstractmethod
     def call(self, call: Call, injections: Sequence[Injection] = ()) -> Outcome:
-        """Start a process if none runs. After a `died` outcome storage is as the crash left it."""
+        """Start a process if none runs. After a `died` outcome storage is as the crash left it.
+
+        A death at `END` follows the reply at once, and leaves the outcome as it was.
+        """
 
     @abstractmethod
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
@@ -107,12 +127,15 @@ class Site(ABC):
     def close(self) -> None:
         """End any process and delete the storage."""
 
+    def vouch(self) -> None:  # noqa: B027
+        """Before the target is blamed: raise `HarnessError` if its surroundings failed it."""
+
     def stderr(self) -> str:
         """The end of what the site's processes wrote to standard error."""
         return ""
 
-    def unsynced(self, thread: str) -> bool:
-        """Whether the thread's log is known to hold bytes that power loss would take."""
+    def unsynced(self) -> bool:
+        """Whether storage is known to hold something that a power loss would take."""
         return False
 
     def sweep(
@@ -169,17 +192,13 @@ class Site(ABC):
         """fingerprint: equal for sites that will behave alike from now on."""
         raise NotImplementedError
 
-    def clone(self) -> "Site":
-        """clone: the storage as a kill would leave it now. Using it changes nothing here."""
+    def clone(self) -> Callable[[], "Site"]:
+        """clone: opens the storage as a kill would leave it now."""
         raise NotImplementedError
 
     def snapshot(self) -> Snapshot | None:
         """The storage as files, if steps alone might not lead to it again."""
         return None
-
-    def restored(self, snapshot: Snapshot) -> "Site":
-        """Another site, on a copy of those files."""
-        raise NotImplementedError
 
     def rival(self) -> "Site":
         """second-writer: another process on the same storage. Stop it, but never close it."""
@@ -189,10 +208,21 @@ class Site(ABC):
 class Target(ABC):
     profile: Profile
     steps_budget = 150  # Steps of a default `check`.
+    images_budget = 0  # For each of its fixed sweeps, beside the first of each family.
+    limits: Sequence[str] = ()  # What this machine keeps the harness from doing to it.
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Of its own processes."""
+        return 0
 
     @abstractmethod
     def open(self) -> Site:
         """A new site with empty storage."""
+
+    def restored(self, snapshot: Snapshot) -> Site:
+        """A new site on a `snapshot`, which another run may have taken."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the target's sites share."""

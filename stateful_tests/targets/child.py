@@ -4,20 +4,17 @@ import os
 import select
 import signal
 import socket
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import IO, Any, Protocol
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 
 import orjson
 
-from rollcheck.faults.tracing import gate
 from rollcheck.model.errors import HarnessError
+from rollcheck.stateful_tests.targets.launcher import hear, tell
 
-LAUNCHER = Path(__file__).with_name("launcher.py")
+TAIL_MAX = 4000
+CHUNK = 1 << 16
 LINE_MAX = 64 << 20
 TIMEOUT_MAX = 86_400
 
@@ -39,69 +36,79 @@ def timeout() -> float:
     raise HarnessError(f"ROLLCHECK_TIMEOUT takes seconds, above 0 and up to a day, not {text!r}")
 
 
-class Process(Protocol):
-    pid: int
-    stdin: IO[bytes] | None
-    stdout: IO[bytes] | None
-    returncode: int | Any
-
-    def wait(self, timeout: float | None = None) -> int: ...
-
-
-# Takes the launcher's CHANNEL_FD and SECCOMP, and the file for standard error.
-Launch = Callable[[int, str, IO[bytes]], Process]
+def ready(seconds: float, readers: Iterable[int], writer: int | None = None) -> list[int]:
+    poll = select.poll()
+    for descriptor in readers:
+        poll.register(descriptor, select.POLLIN)
+    if writer is not None:
+        poll.register(writer, select.POLLOUT)
+    return [descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)]
 
 
-def executable(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> Launch:
-    """The command starts with a full path, and `env` is its whole environment."""
+class Tail:
+    """The end of what some processes wrote to standard error."""
 
-    def launch(channel: int, seccomp: str, errors: IO[bytes]) -> Process:
-        return subprocess.Popen(
-            [sys.executable, "-IS", str(LAUNCHER), str(channel), seccomp, *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            bufsize=0,
-            env=env,
-            cwd=cwd,
-            pass_fds=[channel],
-            start_new_session=True,
-        )
+    def __init__(self) -> None:
+        self.data = b""
 
-    return launch
+    def __str__(self) -> str:
+        return self.data.decode(errors="replace")
+
+    def last_line(self) -> str:
+        return str(self).strip().rpartition("\n")[2]
+
+    def take(self, pipe: int) -> bool:
+        """False at its end."""
+        data = os.read(pipe, CHUNK)
+        self.data = (self.data + data)[-TAIL_MAX:]
+        return bool(data)
+
+    def drain(self, pipe: int) -> None:
+        if ready(0, [pipe]):
+            self.take(pipe)
+
+    def wait(
+        self, pipe: int, seconds: float, readers: list[int], writer: int | None = None
+    ) -> list[int]:
+        """As `ready`, reading the pipe meanwhile so that it never holds its writer up."""
+        deadline, pipes = time.monotonic() + seconds, [pipe]
+        while (left := deadline - time.monotonic()) > 0:
+            found = ready(left, readers + pipes, writer)
+            if pipe in found and not self.take(pipe):
+                pipes = []
+            if found := [each for each in found if each != pipe]:
+                return found
+        return []
 
 
 class Child:
-    """It runs in its own process group. If it is `isolated`, it can reach only `listener`.
+    """It runs in its own process group. In a network namespace, it can reach only `listener`."""
 
-    The program starts at `release`, so that a tracer can attach first. With a filter `program`,
-    if the host allows one, `gate` is the descriptor for a `Gate`, which must answer and close it.
-    """
-
-    def __init__(self, launch: Launch, stderr: Path, program: bytes = b"") -> None:
+    def __init__(self, orders: socket.socket, order: object, tail: Tail) -> None:
         self.deadline = time.monotonic() + timeout()  # First, as it may refuse the setting.
-        self.channel, theirs = socket.socketpair()
-        self.listener: socket.socket | None = None
-        seccomp = f"{gate.SECCOMP}:{program.hex()}" if program and gate.NAMES else ""
-        with theirs, stderr.open("ab") as errors:
-            self.process = launch(theirs.fileno(), seccomp, errors)
-        assert self.process.stdin and self.process.stdout
-        self.input, self.output = self.process.stdin, self.process.stdout
-        try:
-            isolated, descriptors, _, _ = socket.recv_fds(self.channel, 1, 2)
-            if not descriptors:
-                raise HarnessError(f"cannot start the target: {last_line(stderr)}")
-        except BaseException:
-            self.kill()
-            raise
-        self.isolated, self.listener = isolated == b"1", socket.socket(fileno=descriptors[0])
-        self.gate = descriptors[1] if descriptors[1:] else None
-        os.set_blocking(self.input.fileno(), False)
-        self.buffer = bytearray()
-
-    def release(self) -> None:
-        with self.channel:
-            self.channel.send(b"1")
+        self.tail, self.buffer = tail, bytearray()
+        self.status: int | None = None
+        self.cpu_seconds = 0.0
+        (stdin, input_), (self.output, stdout), (self.errors, stderr) = (os.pipe() for _ in "012")
+        self.channel, channel = socket.socketpair()
+        with ExitStack() as self.held:
+            self.input = self.held.enter_context(open(input_, "wb", 0))
+            self.held.enter_context(self.channel).settimeout(timeout())
+            for descriptor in (self.output, self.errors):
+                self.held.callback(os.close, descriptor)
+            theirs = stdin, stdout, stderr, channel.detach()
+            try:
+                tell(orders, True, theirs)
+            finally:
+                for descriptor in theirs:
+                    os.close(descriptor)
+            tell(self.channel, order)
+            self.pid, listeners = hear(self.channel)
+            if not listeners:
+                raise HarnessError("cannot start the target: its launcher has ended")
+            self.listener = self.held.enter_context(socket.socket(fileno=listeners[0]))
+            self.held = self.held.pop_all()
+        os.set_blocking(input_, False)
 
     def send(self, line: object) -> None:
         """Also restarts the clock. Bytes are sent as they are, anything else as JSON."""
@@ -109,25 +116,19 @@ class Child:
         self.deadline = time.monotonic() + timeout()
         try:
             while data:
-                if not select.select([], [self.input], [], self._time_left())[1]:
-                    raise self._hung()
+                self._wait([], self.input.fileno())
                 data = data[os.write(self.input.fileno(), data) :]
         except BrokenPipeError:
             raise self._ended() from None
 
     def receive(self) -> bytes | socket.socket:
         """The next line of output, or else the next connection to the listener."""
-        assert self.listener is not None
         searched = 0
         while (end := self.buffer.find(b"\n", searched)) < 0:
             searched = len(self.buffer)
-            sources = [self.output.fileno(), self.listener.fileno()]
-            ready = select.select(sources, [], [], self._time_left())[0]
-            if not ready:
-                raise self._hung()
-            if sources[0] not in ready:
+            if self.output not in self._wait([self.output, self.listener.fileno()]):
                 return self.listener.accept()[0]
-            data = os.read(self.output.fileno(), 1 << 16)
+            data = os.read(self.output, CHUNK)
             if not data:
                 raise self._ended()
             if searched > LINE_MAX:
@@ -137,21 +138,16 @@ class Child:
         del self.buffer[: end + 1]
         return line
 
-    def _time_left(self) -> float:
-        left = self.deadline - time.monotonic()
-        if left <= 0:
-            raise self._hung()
-        return left
-
-    def _hung(self) -> Gone:
-        self.kill()
-        return Hung(f"it gave no answer within {timeout():g} s")
+    def _wait(self, readers: list[int], writer: int | None = None) -> list[int]:
+        found = self.tail.wait(self.errors, self.deadline - time.monotonic(), readers, writer)
+        if not found:
+            self.kill()
+            raise Hung(f"it gave no answer within {timeout():g} s")
+        return found
 
     def _ended(self) -> Gone:
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
-        self.kill()
-        code = self.process.returncode
+        self.tail.wait(self.errors, 1, [self.channel.fileno()])
+        code = self.kill()
         return Gone(f"it exited with status {code}" if code >= 0 else f"it died of signal {-code}")
 
     def exit(self) -> bool:
@@ -159,32 +155,24 @@ class Child:
         self.input.close()
         self.deadline = time.monotonic() + timeout()
         with suppress(Gone):
-            while True:
+            while self.status is None:
                 if isinstance(peer := self.receive(), socket.socket):
                     peer.close()
-        return bool(self.process.returncode == 0)
+        return self.status == 0
 
     def signal(self) -> None:
         """SIGKILL its process group, and do not wait."""
-        if not self.output.closed:
+        if self.status is None:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                os.killpg(self.pid, signal.SIGKILL)
 
-    def kill(self) -> None:
-        if not self.output.closed:
-            self.signal()
-            self.process.wait()
-            for stream in (self.input, self.output, self.listener, self.channel):
-                if stream:
-                    stream.close()
-
-
-def tail(path: Path, size: int = 4000) -> str:
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        file.seek(max(path.stat().st_size - size, 0))
-        return file.read().decode(errors="replace")
-    return ""
-
-
-def last_line(path: Path) -> str:
-    return tail(path).strip().rpartition("\n")[2] or "nothing on stderr"
+    def kill(self) -> int:
+        """Returns its status, once every process that it started is dead."""
+        if self.status is None:
+            self.status = -signal.SIGKILL
+            with self.held:
+                self.channel.shutdown(socket.SHUT_WR)
+                if report := hear(self.channel)[0]:
+                    self.status, self.cpu_seconds = report["status"], report["cpu"]
+                self.tail.drain(self.errors)
+        return self.status

@@ -4,14 +4,15 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from attrs import evolve
 
+from rollcheck.faults.images import File
 from rollcheck.faults.points import Points, Struck, Task, Write, run_tasks
-from rollcheck.faults.process import Process, decode
-from rollcheck.faults.storage import FileStorage, Image, MemoryStorage, Storage, empty_image
-from rollcheck.impl import wire
+from rollcheck.faults.process import Process
+from rollcheck.faults.storage import FileStorage, MemoryStorage, Storage, Stored, empty_storage
 from rollcheck.impl.logs import rollout_id
 from rollcheck.impl.paging import Table
 from rollcheck.impl.ports import Ports, Refused, StoreError
@@ -43,6 +44,7 @@ def load_reference(kind: str, argument: str) -> Target:
 
 class ReferenceTarget(Target):
     steps_budget = 12_000
+    images_budget = 100
 
     def __init__(self, name: str, store: type[Store] = Store, real_files: bool = False) -> None:
         contents = {f"content:{content}" for content in CONTENTS if content != "lone-surrogate"}
@@ -55,13 +57,13 @@ class ReferenceTarget(Target):
             fast=True,
         )
         self.store = store
-        self.storage: Callable[[Image], Storage] = FileStorage if real_files else MemoryStorage
+        self.storage: Callable[[Stored], Storage] = FileStorage if real_files else MemoryStorage
         self.loop = asyncio.new_event_loop() if real_files else None
         if real_files:
             self.steps_budget = 1000
 
     def open(self) -> Site:
-        return ReferenceSite(self, self.profile, self.storage(empty_image()))
+        return ReferenceSite(self, self.profile, self.storage(empty_storage()))
 
     def run(self, tasks: Sequence[Task]) -> None:
         if self.loop is None:
@@ -96,8 +98,6 @@ class ReferenceSite(Site):
         ports = Ports(process, process, self.actor, self.storage.mint, self.storage.now)
         self.store = self.target.store(ports, self.profile.ordinals)
         self.store.logs.block = BLOCK
-        if self.store.logs.decode is wire.decode:
-            self.store.logs.decode = decode
         self.running = True
 
     def call(
@@ -113,28 +113,33 @@ class ReferenceSite(Site):
         commits: list[calls.Commit] = []
         process.commits = commits if points.armed else None
         actor.begin()
-        self.outcome = None
+        self.outcome, self.raced = None, False
         tasks = [self._answer(call)]
         if points.contest and not isinstance(call, calls.Start):
             tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
         self.target.run(tasks)
+        replied = not points.death and self.outcome is not None and self.outcome.status != "died"
+        struck = bool(points.struck) and replied
+        if replied and points.armed:
+            points.end()
         process.points, process.commits = Points(), None
         actor.session = None  # With no cycle, a closed site is freed at once.
-        outcome = Outcome("died", struck=True) if points.death else self.outcome
+        outcome = Outcome("died", struck=True) if points.death and not replied else self.outcome
         assert outcome is not None
         if points.death:
-            power = points.death.effect == "power-loss"
-            self.stop("power-loss" if power else "kill", points.death.unsynced)
+            self.stop(points.death.death, points.death.unsynced)
         elif outcome.status == "died":
             self.stop("kill")
         return Outcome(
             *outcome[:5],
             requests=tuple(actor.requests),
             message=outcome.message,
-            struck=outcome.struck or (bool(points.struck) and outcome.status != "died"),
+            struck=outcome.struck or struck,
             points=points.trace(),
             events=tuple(actor.events),
             commits=tuple(commits),
+            raced=self.raced,
+            death=points.death.death if points.death else None,
         )
 
     async def _answer(self, call: Call) -> None:
@@ -181,6 +186,7 @@ class ReferenceSite(Site):
             answered = False
             while span and span.paginated and not answered:
                 answered = self.outcome is not None
+                self.raced |= not answered
                 await self.store.projector(span).catch_up()
 
     def sweep(
@@ -193,8 +199,8 @@ class ReferenceSite(Site):
 
         return self.call(call, injections, watch), list(camera.images.values())
 
-    def _open(self, image: Image) -> Site:
-        site = ReferenceSite(self.target, self.profile, self.target.storage(image))
+    def _open(self, stored: Stored) -> Site:
+        site = ReferenceSite(self.target, self.profile, self.target.storage(stored))
         site.recovering = True
         return site
 
@@ -204,7 +210,7 @@ class ReferenceSite(Site):
             self.storage.unmount(self.process.disk)
             self.running = False
         if death == "power-loss" and not self.storage.all_synced():
-            self.storage.restore(self.storage.image().powered_off(unsynced))
+            self.storage.restore(self.storage.stored(self.storage.image().powered_off(unsynced)))
         return saved
 
     def _await(self, work: Any) -> Any:
@@ -258,14 +264,13 @@ class ReferenceSite(Site):
         own = [name for name in files if thread in name and name.endswith(".jsonl")]
         return rollouts.lineage(max(own, key=rollout_id, default=None), files, files.__getitem__)
 
-    def unsynced(self, thread: str) -> bool:
-        log = self.logs(thread)[-1]
-        return len(log.data) > self.storage.synced.get(log.name, 0)
+    def unsynced(self) -> bool:
+        return not self.storage.all_synced()
 
     def write_log(self, name: str, data: bytes) -> None:
         image = self.storage.image()
-        image.files[name], image.synced[name] = data, len(data)
-        self.storage.restore(image)
+        files = {**image.files, name: File().holding(data)}
+        self.storage.restore(self.storage.stored(image._replace(files=files)))
 
     def rows(self, name: str) -> calls.Rows:
         return rollouts.stored_rows(self.storage.connection, name)
@@ -274,9 +279,8 @@ class ReferenceSite(Site):
         return self.storage.connection.serialize()
 
     def restore_projection(self, saved: bytes | None) -> None:
-        self.storage.restore(
-            self.storage.image()._replace(database=saved or empty_image().database)
-        )
+        database = saved or empty_storage().database
+        self.storage.restore(self.storage.stored()._replace(database=database))
 
     def set_policy(self, policy: Policy) -> None:
         self.profile = evolve(self.profile, ordinals=policy)
@@ -293,10 +297,12 @@ class ReferenceSite(Site):
             for part in (session, session.writer)
         ]
         rows = [self.rows(name) for name in image.files]
-        return repr((image.files, image.synced, image.clock, rows, memory, self.profile.ordinals))
+        files = {name: (file.data, *file.synced[:3]) for name, file in image.files.items()}
+        dropped = sorted(self.store.logs.dropped) if self.running else []
+        return repr((files, dropped, self.storage.clock, rows, memory, self.profile.ordinals))
 
-    def clone(self) -> Site:
-        return self._open(self.storage.image())
+    def clone(self) -> Callable[[], Site]:
+        return partial(self._open, self.storage.stored())
 
     def rival(self) -> Site:
         return ReferenceSite(self.target, self.profile, self.storage)

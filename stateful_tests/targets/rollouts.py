@@ -60,8 +60,12 @@ def _shown_short(item_json: str) -> tuple[str | None, str]:
 
 
 def shown_json(item_json: str) -> tuple[str | None, str]:
-    short = len(item_json) < LINE_CACHED_MAX
-    return _shown_short(item_json) if short else shown(orjson.loads(item_json))
+    """A row that holds no item is shown as such, and so differs from any that the log gives."""
+    try:
+        short = len(item_json) < LINE_CACHED_MAX
+        return _shown_short(item_json) if short else shown(orjson.loads(item_json))
+    except (ValueError, TypeError, AttributeError, LookupError):
+        return None, f"(no item: {item_json!r:.60})"
 
 
 def listed_tokens(items: Iterable[tuple[str, str]]) -> tuple[str, ...]:

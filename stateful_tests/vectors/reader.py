@@ -16,7 +16,6 @@ import orjson
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json, Policy
-from rollcheck.stateful_tests.targets.child import last_line
 from rollcheck.stateful_tests.targets.rollouts import stored_rows
 from rollcheck.stateful_tests.vectors.differences import differences, overruns, shown
 from rollcheck.stateful_tests.vectors.folder import write_logs
@@ -66,7 +65,9 @@ class Reader(NamedTuple):
             if status != stops:
                 ended = f"exit status {status}" if status >= 0 else f"signal {-status}"
                 due = "1, as the ordinal policy stops at a line" if stops else "0"
-                raise NoAnswer(f"expected exit status {due}, got {ended} ({last_line(errors)})")
+                said = errors.read_text(errors="replace")[-4000:].strip().rpartition("\n")[2]
+                said = said or "nothing on stderr"
+                raise NoAnswer(f"expected exit status {due}, got {ended} ({said})")
             for log in vector.lineage:
                 if (
                     not (folder / log.name).is_file()

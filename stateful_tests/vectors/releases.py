@@ -40,7 +40,8 @@ def save(vectors: list[Vector], path: Path) -> None:
 
 def codex_differences(target: CodexTarget, vector: Vector) -> list[str]:
     """The home starts with no databases, so Codex has only the logs to go by."""
-    with closing(CodexSite(target.installation._replace(databases={}), target.profile)) as site:
+    with closing(target.open()) as site:
+        site.installation = site.installation._replace(databases={})
         for log in vector.lineage:
             folder = site.home.path.joinpath("sessions", *log.name.split("T")[0].split("-")[1:])
             folder.mkdir(parents=True, exist_ok=True)

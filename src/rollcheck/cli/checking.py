@@ -30,6 +30,9 @@ Known = Annotated[Path | None, Option(metavar="FILE", help="Accept the failures 
 Plugins = Annotated[
     list[str] | None, Option("--plugin", metavar="MODULE", help="Load this module or .py file.")
 ]
+Env = Annotated[
+    list[str] | None, Option(metavar="NAME[=VALUE]", help="Give the target this variable too.")
+]
 First = Annotated[bool, Option("--first", help="Stop at the first violation.")]
 
 
@@ -104,10 +107,11 @@ def check(
     ] = None,
     known: Known = None,
     plugins: Plugins = None,
+    env: Env = None,
     stop_at_first: First = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the saved scenarios, then the state machines."""
+    """Run the fixed and saved scenarios, then the state machines."""
     conclude(drive(context), out, verbose)
 
 
@@ -118,6 +122,7 @@ def replay(
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a result and reports.")] = None,
     plugins: Plugins = None,
+    env: Env = None,
     verbose: Verbose = False,
 ) -> None:
     """Run scenarios and explain each verdict."""
@@ -135,9 +140,8 @@ def replay(
         for path in paths:
             if several:
                 print(render([*([""] if results else []), f"{path}:"]), flush=True)
-            results.append(
-                api.replay(path, target, out=None if several else out, plugins=plugins or [])
-            )
+            own = None if several else out
+            results.append(api.replay(path, target, out=own, plugins=plugins or [], env=env or []))
             print(render(replay_lines(results[-1], out, verbose)))
         joint = merged(results)
         if out and several:
@@ -162,6 +166,7 @@ def replay_lines(result: "Result", out: Path | None, verbose: bool) -> list[str]
         return result_lines(result, out, verbose)
     checked = sum(bool(count.checks) for count in result.invariants.values())
     notes = [f"note: {note}, so no fault struck there" for note in result.skipped]
+    notes += [f"note: {limit}" for limit in result.limits]
     return [*notes, f"HELD: {subject(result)} kept {checked} invariants over {result.steps} steps"]
 
 
@@ -186,6 +191,7 @@ def fuzz(
     invariants: Invariants = None,
     known: Known = None,
     plugins: Plugins = None,
+    env: Env = None,
     stop_at_first: First = False,
     verbose: Verbose = False,
 ) -> None:

@@ -111,7 +111,8 @@ class Client:
         if request.kind == "summary":
             if script.mishap == "summary-fails":
                 return model_server.refuse(peer)
-            item = message("assistant", script.summary(summaries, request.view.items))
+            text = script.summary(summaries, request.view.items)
+            play.requests[-1], item = request._replace(summary=text), message("assistant", text)
             return model_server.answer(peer, name, item, TOKENS_LOW, script.floats)
         move = next(play.moves, None)
         if move is None or move.kind == "fail":

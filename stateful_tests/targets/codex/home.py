@@ -1,14 +1,11 @@
 """A throwaway Codex home: its configuration, logs and databases."""
 
-import marshal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import orjson
 
-from rollcheck.faults.tracing.changes import Role, role_by_name
-from rollcheck.faults.tracing.folder import Files, write_folder
 from rollcheck.impl.logs import rollout_id
 from rollcheck.model.calls import LogFile, Rows
 from rollcheck.model.script import TOKENS_HIGH, Mishap
@@ -56,10 +53,9 @@ ARGUMENTS = [
 ]
 
 
-def role_in_home(path: str) -> Role:
+def is_stored(path: str) -> bool:
     """The rest of a home is diagnostics, locks and stores that no conversation depends on."""
-    stored = path == "." or path.startswith(("sessions", "state_", "thread_history_"))
-    return role_by_name(path) if stored else None
+    return path == "." or path.startswith(("sessions", "state_", "thread_history_"))
 
 
 class Home:
@@ -68,8 +64,9 @@ class Home:
         self.current: dict[str, str] = {}  # The log that Codex last named, by thread.
 
     def configure(self, installation: Installation) -> None:
-        databases = installation.databases.items()
-        write_folder(self.path, {n: data for n, data in databases if not (self.path / n).exists()})
+        for name, data in installation.databases.items():
+            if not (self.path / name).exists():
+                (self.path / name).write_bytes(data)
         # Codex watches the parent of a missing folder, and would wake at each write to it.
         for skills in (self.path / "skills", self.path.parent / "home/.agents/skills"):
             skills.mkdir(parents=True, exist_ok=True)
@@ -97,7 +94,7 @@ class Home:
         quiet = {"TZ": "UTC", "RUST_LOG": "warn", "NO_COLOR": "1"}
         return {name: str(folder) for name, folder in folders.items()} | quiet
 
-    def databases(self) -> Files:
+    def databases(self) -> dict[str, bytes]:
         found = {}
         for path in self.path.glob("*.sqlite"):
             with closing(sqlite3.connect(path)) as db:
@@ -124,14 +121,3 @@ class Home:
 
     def rows(self, name: str) -> Rows:
         return rollouts.rows_in(self.path / PROJECTION, name, migrates=True)
-
-    def save_projection(self) -> bytes:
-        """Its files as they are. After a kill SQLite may be unable to read them without writing."""
-        paths = (path for path in self.path.glob(f"{PROJECTION}*") if role_in_home(path.name))
-        return marshal.dumps({path.name: path.read_bytes() for path in paths})
-
-    def restore_projection(self, saved: bytes | None) -> None:
-        for path in self.path.glob(f"{PROJECTION}*"):
-            path.unlink()
-        if saved:
-            write_folder(self.path, marshal.loads(saved))

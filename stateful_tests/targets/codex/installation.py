@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from rollcheck.faults.tracing.folder import Files
-
 
 class Installation(NamedTuple):
     binary: Path
     desk: Path  # Holds the threads' working directories. A hook needs its own to exist.
-    databases: Files  # Empty ones, which save each new home from migrating its own.
+    databases: Mapping[str, bytes]  # Empty ones, which save a new home from migrating its own.
     hooks: Mapping[str, str]  # The hash under which Codex trusts each hook, by its key.
     release: tuple[int, ...] = ()
 

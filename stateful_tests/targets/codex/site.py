@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any, Self
 
-from rollcheck.faults.tracing.changes import Role
-from rollcheck.faults.tracing.gate import program
 from rollcheck.model import calls
 from rollcheck.model.calls import (
     Call,
@@ -20,11 +18,13 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.child import Child, Gone, Launch, executable, last_line
+from rollcheck.stateful_tests.targets.base import Snapshot
+from rollcheck.stateful_tests.targets.child import Child, Gone
 from rollcheck.stateful_tests.targets.codex.client import Client, Declined, Play
-from rollcheck.stateful_tests.targets.codex.home import ARGUMENTS, Home, role_in_home
+from rollcheck.stateful_tests.targets.codex.home import ARGUMENTS, PROJECTION, Home, is_stored
 from rollcheck.stateful_tests.targets.codex.installation import Installation
-from rollcheck.stateful_tests.targets.traced import TracedSite
+from rollcheck.stateful_tests.targets.gated import GatedSite
+from rollcheck.stateful_tests.targets.host import Host
 
 HELLO = {
     "clientInfo": {"name": "rollcheck", "version": "0"},
@@ -35,22 +35,21 @@ INSTRUCTIONS = {"baseInstructions": "Be brief."}  # Codex does not restore them 
 PAGES_MAX = 1000
 
 
-class CodexSite(TracedSite):
+class CodexSite(GatedSite):
     client: Client
-    filter = program(ignored_size=8)  # Over half of its writes are wake-ups, and no record is.
 
     def __init__(
-        self, installation: Installation, profile: Profile, root: Path | None = None
+        self, host: Host, installation: Installation, profile: Profile, root: Path | None = None
     ) -> None:
-        super().__init__(profile, root)
+        super().__init__(host, profile, root)
         self.installation, self.home = installation, Home(self.folder)
         self.play = Play()
         self.agent = ""
 
-    def launch(self) -> Launch:
+    def launch(self) -> Child:
         self.home.configure(self.installation)
         command = [str(self.installation.binary), *ARGUMENTS]
-        return executable(command, self.home.environment(), self.root)
+        return self.host.start(command, self.home.environment(), self.root, self.storage.errors)
 
     def greet(self, child: Child) -> None:
         self.client = Client(child, self.reach)
@@ -61,16 +60,20 @@ class CodexSite(TracedSite):
         self.connect()
         return self.client
 
-    def sibling(self, root: Path | None) -> Self:
-        sibling = type(self)(self.installation, self.profile, root)
-        sibling.home.current = self.home.current.copy()
-        return sibling
+    def rival(self) -> Self:
+        rival = super().rival()
+        rival.home = Home(self.folder)
+        vars(rival).pop("client", None)
+        return rival
 
-    def role(self, path: str) -> Role:
-        return role_in_home(path)
+    def stored(self, path: str) -> bool:
+        return is_stored(path)
 
-    def relocate(self, origin: Path) -> None:
-        self.home.relocate(origin)
+    def projection_files(self) -> list[Path]:
+        return list(self.folder.glob(f"{PROJECTION}*"))
+
+    def relocate(self, snapshot: Snapshot) -> None:
+        self.home.relocate(snapshot.origin)
 
     def requests(self) -> tuple[Request, ...]:
         return tuple(self.play.requests)
@@ -83,7 +86,7 @@ class CodexSite(TracedSite):
         except Declined as declined:
             return self.agent, str(declined)
         except Gone as gone:
-            cause = f"{gone} ({last_line(self.errors)})"
+            cause = f"{gone} ({self.storage.errors.last_line() or 'nothing on stderr'})"
             raise HarnessError(f"{binary} does not run as codex app-server: {cause}") from None
         raise HarnessError(f"{binary} is not Codex: it accepts an unknown method")
 
@@ -103,8 +106,7 @@ class CodexSite(TracedSite):
             self.connected().play = self.play
             outcome = self._dispatch(self.client, call)
         except Declined as declined:
-            message = str(declined).replace(str(self.folder), "$STORE")
-            outcome = Outcome("refused" if declined.refused else "error", message=message)
+            outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
         return outcome._replace(saved=self.play.saved, requests=self.requests())
 
     def _dispatch(self, client: Client, call: Call) -> Outcome:
@@ -185,13 +187,6 @@ class CodexSite(TracedSite):
         if self.installation.release < (0, 153):
             rollouts.date_by_start(rows, self.home.files()[name].read_bytes())
         return rows
-
-    def save_projection(self) -> bytes:
-        with self.still():
-            return self.home.save_projection()
-
-    def restore_projection(self, saved: bytes | None) -> None:
-        self.home.restore_projection(saved)
 
 
 def _listed(turn: Json) -> ListedTurn:

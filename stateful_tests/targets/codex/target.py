@@ -1,9 +1,8 @@
 """Codex's releases and what each one supports."""
 
-import logging
 import re
 import shutil
-import tempfile
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.script import CONTENTS
 from rollcheck.stateful_tests.audit.releases import policy_of
-from rollcheck.stateful_tests.targets.base import Target
 from rollcheck.stateful_tests.targets.codex.installation import Installation
 from rollcheck.stateful_tests.targets.codex.site import CodexSite
-from rollcheck.stateful_tests.targets.host import storage_features
+from rollcheck.stateful_tests.targets.gated import GatedTarget
+from rollcheck.stateful_tests.targets.host import Host
 
 FEATURES = {
     *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
@@ -23,7 +22,7 @@ FEATURES = {
     # A request that holds a lone surrogate gets no reply at all.
     *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
 }
-NOT_ISOLATED = "no network namespace here: only its configuration keeps Codex on loopback"
+WAKE_UP = 8  # Bytes. Over half of its writes are these, and no record is so short.
 
 
 def find_binary(name: str | None) -> Path:
@@ -45,21 +44,19 @@ def find_binary(name: str | None) -> Path:
     return next(iter(native), path)
 
 
-class CodexTarget(Target):
-    def __init__(self, binary: str | None) -> None:
+class CodexTarget(GatedTarget):
+    def __init__(self, binary: str | None, passed: Mapping[str, str] | None = None) -> None:
         found = find_binary(binary)
-        self.desk = tempfile.TemporaryDirectory(prefix="rollcheck-")
+        super().__init__(Host(passed or {}, ignored_size=WAKE_UP))
         try:
-            self._meet(Installation(found, Path(self.desk.name).resolve(), {}, {}))
+            self._meet(Installation(found, self.host.root / "desk", {}, {}))
         except BaseException:
             self.close()
             raise
 
     def _meet(self, bare: Installation) -> None:
-        with closing(CodexSite(bare, Profile("codex"))) as site:
+        with closing(CodexSite(self.host, bare, Profile("codex"))) as site:
             agent, methods = site.introduce()
-            if not site.connect().isolated:
-                logging.getLogger("rollcheck").warning(NOT_ISOLATED)
             hooks = site.hook_hashes()
             site.stop("kill")
             databases = site.home.databases()
@@ -76,13 +73,10 @@ class CodexTarget(Target):
         self.profile = Profile(
             "codex",
             ".".join(release.groups()),
-            storage_features().union(FEATURES, optional),
+            self.host.features.union(FEATURES, optional),
             retains="user-messages",
             ordinals=policy,
         )
 
-    def open(self) -> CodexSite:
-        return CodexSite(self.installation, self.profile)
-
-    def close(self) -> None:
-        self.desk.cleanup()
+    def open(self, root: Path | None = None) -> CodexSite:
+        return CodexSite(self.host, self.installation, self.profile, root)

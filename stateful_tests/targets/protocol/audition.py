@@ -6,20 +6,21 @@ the store's. It also closes the ways in which a claim could pass for lack of bei
 
 from contextlib import closing, suppress
 
+from rollcheck.faults.images import Image
 from rollcheck.model import calls
 from rollcheck.model.calls import Call, Outcome
 from rollcheck.model.script import Script, tokens_of
-from rollcheck.stateful_tests.runner import Violated
+from rollcheck.stateful_tests.targets.base import ReadFailed
 from rollcheck.stateful_tests.targets.protocol.site import AdapterSite
 
 UNTRUE = "hello declares more than the adapter does"
+OUTSIDE = "the store keeps its files outside hello's `folder`"
 
 
 def audition(site: AdapterSite) -> None:
-    thread = _must(site, calls.Start()).thread or ""
-    if str(site.folder) in thread:
-        raise site.blame("a thread's id holds the folder's path", "make it relative to the folder")
     try:
+        _stays_in_folder(site)
+        thread = _must(site, calls.Start()).thread or ""
         turn = _turn(site, thread, Script(1))
         _views(site, thread)
         if "fork" in site.declared:
@@ -30,18 +31,16 @@ def audition(site: AdapterSite) -> None:
             legacy = _must(site, calls.Start(legacy=True)).thread or ""
             _turn(site, legacy, Script(3))
             _must(site, calls.RollBack(legacy, 1))
-    except Violated as violated:
-        raise site.blame(
-            "a read failed with no fault active", violated.breaches[0].observed
-        ) from None
-    _compaction(site, thread)
+    except ReadFailed as failed:
+        raise site.blame("a read failed with no fault active", str(failed)) from None
+    _turn(site, thread, Script(4))
+    _must(site, calls.Converse(thread, Script(5, prompt=None)), "refused")
     site.stop(None)
-    _stays_in_folder(site, thread)
 
 
-def _must(site: AdapterSite, call: Call) -> Outcome:
+def _must(site: AdapterSite, call: Call, otherwise: str = "ok") -> Outcome:
     outcome = site.call(call)
-    if outcome.status != "ok":
+    if outcome.status not in ("ok", otherwise):
         cause = "the operation is not implemented, or the adapter has a bug"
         raise site.blame(f"a first, plain request failed: {outcome.message}", cause)
     return outcome
@@ -72,18 +71,30 @@ def _views(site: AdapterSite, thread: str) -> None:
             raise site.blame(f"`{claim}` is declared, but a turn left no such file", UNTRUE)
 
 
-def _compaction(site: AdapterSite, thread: str) -> None:
-    _turn(site, thread, Script(4))
-    outcome = _must(site, calls.Converse(thread, Script(5, prompt=None)))
-    if not outcome.requests:
-        raise site.blame("`compact` asked for no summary", 'write {"ask": "summary", ...} first')
+def _stays_in_folder(site: AdapterSite) -> None:
+    """Files elsewhere meet no fault, and are in no image. It leaves the folder empty."""
+    thread = _must(site, calls.Start()).thread or ""
+    if tokens_of(site.history(thread).items):  # Of an earlier audition, or of an earlier run.
+        raise site.blame("a new thread is not empty", OUTSIDE)
+    _turn(site, thread, Script(1))
+    site.stop(None)
+    folder_alone = site.clone()
+    resumes = _shows(site, thread)
+    with closing(folder_alone()) as copy:
+        assert isinstance(copy, AdapterSite)
+        if not _shows(copy, thread):
+            site.vouch()
+            if resumes:
+                raise copy.blame("a thread does not resume from its folder alone", OUTSIDE)
+    site.storage.restore(Image.of({}))
+    if _shows(site, thread):
+        raise site.blame("a thread was resumed from an empty folder", OUTSIDE)
+    site.stop("kill")
+    site.storage.restore(Image.of({}))
 
 
-def _stays_in_folder(site: AdapterSite, thread: str) -> None:
-    """Files outside the folder would meet no fault, and pass."""
-    with closing(site.sibling(None)) as empty, suppress(Violated):
-        if empty.call(calls.Resume(thread)).status == "ok" and tokens_of(
-            empty.history(thread).items
-        ):
-            problem = "a thread was resumed from an empty folder"
-            raise empty.blame(problem, "the store keeps its files outside hello's `folder`")
+def _shows(site: AdapterSite, thread: str) -> bool:
+    with suppress(ReadFailed):
+        if site.call(calls.Resume(thread)).status == "ok":
+            return bool(tokens_of(site.history(thread).items))
+    return False

@@ -51,14 +51,14 @@ def profile_of(greeting: Greeting, storage_features: frozenset[str]) -> Profile:
         features.add("undo")
     if "rollout" in declared:
         features.add("newer-records")
-    # A host that cannot cut the power reports that fault as unsupported.
+    # On a host that cannot cut the power, the claim stays untested.
     durable = {"survives-power-loss", "power-loss"} <= features
     survives: tuple[Death, ...] = ("kill", "power-loss") if durable else ("kill",)
     return Profile(
         greeting["name"],
         greeting.get("version", ""),
-        frozenset(features - {"survives-power-loss", "model"}),
-        retains=greeting.get("retains", "nothing"),
+        frozenset(features - {"model"}),
+        retains=greeting.get("retains"),
         survives=survives,
         second_writer=greeting.get("second_writer", "refused"),
     )

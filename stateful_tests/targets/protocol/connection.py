@@ -30,8 +30,8 @@ class Mistake(Exception):
 
 
 class Connection:
-    def __init__(self, child: Child, stderr: Callable[[], str]) -> None:
-        self.child, self.stderr = child, stderr
+    def __init__(self, child: Child, stderr: Callable[[], str], mask: Callable[[str], str]) -> None:
+        self.child, self.stderr, self.mask = child, stderr, mask
         self.sent = self.received = b""
 
     def request(self, request: Json, answer: Callable[[Any], messages.Answer]) -> Any:
@@ -77,10 +77,8 @@ class Connection:
 
     def blame(self, problem: str, cause: str) -> HarnessError:
         """An error that shows the adapter's author the last exchange."""
-        error = HarnessError(
-            f"protocol mistake: {problem}; the adapter wrote {_shown(self.received)};"
-            f" likely cause: {cause}"
-        )
+        said = f"{problem}; the adapter wrote {_shown(self.received)}; likely cause: {cause}"
+        error = HarnessError(self.mask(f"protocol mistake: {said}"))
         error.add_note(f"  request: {_shown(self.sent)}")
         for line in self.stderr().splitlines()[-STDERR_LINES:] or ["(nothing)"]:
             error.add_note(f"  stderr:  {line}")

@@ -4,62 +4,70 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets import adapters
-from rollcheck.stateful_tests.targets.child import executable
+from rollcheck.stateful_tests.targets.host import Host
 from rollcheck.stateful_tests.targets.protocol.target import AdapterTarget
-from rollcheck.stateful_tests.targets.protocol.warm import Warm
 
 FACTORY = r"[\w.]+:\w+"
 PI_PACKAGES = ("@earendil-works/pi-coding-agent", "@mariozechner/pi-coding-agent")
-PI_MODULE = "dist/core/session-manager.js"
+PI_MODULE = "dist/core/agent-session.js"
+Passed = Mapping[str, str]
 
 
-def command(line: str) -> AdapterTarget:
+def command(line: str, passed: Passed) -> AdapterTarget:
     try:
         words = shlex.split(line)
     except ValueError as error:
         raise HarnessError(f"cannot split the command line {line!r}: {error}") from None
     if not words:
         raise HarnessError("command: needs a command line, as in 'command:node adapter.js'")
-    launch = executable([_found(words[0]), *words[1:]], dict(os.environ), Path.cwd())
-    return AdapterTarget(lambda root: launch)
+    words[0] = _found(words[0])
+    return AdapterTarget(Host(passed), words)
 
 
-def python(name: str) -> AdapterTarget:
+def python(name: str, passed: Passed) -> AdapterTarget:
     if not re.fullmatch(FACTORY, name):
         raise HarnessError(f"expected python:MODULE:FACTORY, not python:{name}")
-    return _forked(sys.executable, [name], os.environ)
+    return AdapterTarget(Host(passed, factory=[name]))
 
 
-def served(mutant: str) -> AdapterTarget:
+def served(mutant: str, passed: Passed) -> AdapterTarget:
     if mutant:
         from rollcheck.faults.mutants import mutant_named
 
         mutant_named(mutant)
-    return _forked(sys.executable, [f"{adapters.__name__}.reference:prepare", mutant], os.environ)
+    return AdapterTarget(Host(passed, factory=[f"{adapters.__name__}.reference:prepare", mutant]))
 
 
-def openai_agents(argument: str) -> AdapterTarget:
+def openai_agents(argument: str, passed: Passed) -> AdapterTarget:
     """The argument is PYTHON, or PYTHON:MODULE:FACTORY for a session of the user's."""
     found = re.fullmatch(rf"(.*?)(?::({FACTORY}))?", argument, re.DOTALL)
     assert found is not None
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
-    arguments = [f"{adapters.__name__}.openai_agents:prepare", found[2] or ""]
-    return _forked(_found(found[1] or sys.executable), arguments, env)
+    factory = [f"{adapters.__name__}.openai_agents:prepare", found[2] or ""]
+    return AdapterTarget(Host(passed, _found(found[1] or sys.executable), factory))
 
 
-def pi(folder: str) -> AdapterTarget:
+def pi(folder: str, passed: Passed) -> AdapterTarget:
     package = Path(folder).expanduser().resolve() if folder else _installed_pi()
     if not (package / PI_MODULE).is_file():
         raise HarnessError(f"{package} is not pi's npm package: it has no {PI_MODULE}")
-    words = [_found("node"), str(Path(adapters.__file__).with_name("pi.mjs")), str(package)]
-    # Nothing of the user's environment, and so no way to their own sessions.
-    return AdapterTarget(lambda root: executable(words, {"HOME": str(root)}, root))
+    words = [_node(), str(Path(adapters.__file__).with_name("pi.mjs")), str(package)]
+    return AdapterTarget(Host(passed), words)
+
+
+def _node() -> str:
+    """The program itself. The one on PATH may be a version manager's, which needs the real home."""
+    asked = [_found("node"), "-p", "process.execPath"]
+    answer = subprocess.run(asked, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if answer.returncode:
+        raise HarnessError(f"{asked[0]} does not run: {answer.stderr.strip()[-300:]}")
+    return answer.stdout.strip()
 
 
 def _installed_pi() -> Path:
@@ -80,8 +88,3 @@ def _found(name: str) -> str:
     if found is None:
         raise HarnessError(f"{name} is no executable file, here or on PATH")
     return os.path.abspath(found)
-
-
-def _forked(python: str, arguments: Sequence[str], env: Mapping[str, str]) -> AdapterTarget:
-    warm = Warm(python, arguments, env)
-    return AdapterTarget(lambda root: warm.launch, warm.close)

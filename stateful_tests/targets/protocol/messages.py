@@ -45,7 +45,7 @@ Capability = Literal[
 ]
 Ending = Literal["completed", "failed", "interrupted"]
 Policy = Literal["strict", "deferred", "tolerant"]
-ThreadId = Annotated[str, "A thread's id, which must stay valid in a copy of the folder."]
+ThreadId = Annotated[str, "A thread's id, which must stay valid in a later process."]
 Window = Annotated[int, "window: the number of compactions behind this history."]
 Saved = Annotated[bool, "False withholds the acknowledgement. By default true."]
 
@@ -187,7 +187,7 @@ class Greeting(TypedDict):
     retains: NotRequired[
         Annotated[
             Literal["nothing", "last-turn", "user-messages"],
-            "What a compaction keeps beside its summary. By default nothing.",
+            "What a compaction keeps beside its summary. By default any messages.",
         ]
     ]
     second_writer: NotRequired[

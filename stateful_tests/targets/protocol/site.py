@@ -1,9 +1,8 @@
 """The harness's calls, as requests to an adapter."""
 
-import marshal
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from attrs import evolve
 
@@ -22,25 +21,30 @@ from rollcheck.model.calls import (
 )
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json, Policy
-from rollcheck.model.results import Breach
 from rollcheck.model.script import Item, tokens_of
-from rollcheck.stateful_tests.runner import Violated
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.child import Child, Gone, Launch
+from rollcheck.stateful_tests.targets.base import ReadFailed
+from rollcheck.stateful_tests.targets.child import Child, Gone
+from rollcheck.stateful_tests.targets.gated import GatedSite
+from rollcheck.stateful_tests.targets.host import Host
 from rollcheck.stateful_tests.targets.protocol import messages
 from rollcheck.stateful_tests.targets.protocol.connection import Connection, Declined
 from rollcheck.stateful_tests.targets.protocol.stage import Stage, view_of
-from rollcheck.stateful_tests.targets.traced import TracedSite
 
 PAGES_MAX = 1000
-Launcher = Callable[[Path], Launch]  # Takes a scratch folder that goes with the site.
 
 
-class AdapterSite(TracedSite):
-    def __init__(self, launcher: Launcher, profile: Profile, root: Path | None = None) -> None:
-        super().__init__(profile, root)
-        self.launcher = launcher
-        self.greeting: messages.Greeting = {"protocol": messages.VERSION, "name": ""}
+class AdapterSite(GatedSite):
+    def __init__(
+        self,
+        host: Host,
+        command: Sequence[str],
+        profile: Profile,
+        greeting: messages.Greeting,
+        root: Path | None = None,
+    ) -> None:
+        super().__init__(host, profile, root)
+        self.command, self.greeting = command, greeting
         self.stage = Stage(None, (), self.reach)
         self.meanwhile: Callable[[], None] | None = None  # Runs while a summary is awaited.
 
@@ -48,16 +52,12 @@ class AdapterSite(TracedSite):
     def declared(self) -> list[messages.Capability]:
         return self.greeting.get("capabilities", [])
 
-    def launch(self) -> Launch:
-        return self.launcher(self.root)
-
-    def sibling(self, root: Path | None) -> Self:
-        sibling = type(self)(self.launcher, self.profile, root)
-        sibling.greeting = self.greeting
-        return sibling
+    def launch(self) -> Child:
+        env = self.host.environment | self.storage.scratch
+        return self.host.start(self.command, env, Path.cwd(), self.storage.errors)
 
     def greet(self, child: Child) -> None:
-        self.connection = Connection(child, self.stderr)
+        self.connection = Connection(child, self.stderr, self.host.masked)
         hello: Json = {"op": "hello", "protocol": messages.VERSION, "folder": str(self.folder)}
         if "ordinal-policies" in self.declared:
             hello["ordinals"] = self.profile.ordinals
@@ -80,6 +80,7 @@ class AdapterSite(TracedSite):
         return super().reach(point, effects)
 
     def blame(self, problem: str, cause: str) -> HarnessError:
+        self.vouch()
         return self.connection.blame(problem, cause)
 
     # Calls
@@ -125,13 +126,13 @@ class AdapterSite(TracedSite):
     # Views that the adapter shows
 
     def read(self, op: str, **fields: object) -> Any:
-        """No fault is active between calls, so a read that fails is the store's failure."""
+        withdrawn = self.withdrawn()
         try:
             return self.request(op, **fields)
         except (Declined, Gone) as error:
+            self.require_undisturbed(withdrawn)
             status = "died" if isinstance(error, Gone) else "error"
-            breach = Breach.of("operations-succeed", "ok", f"{status}: in `{op}`: {error}")
-            raise Violated([breach]) from None
+            raise ReadFailed(self.masked(f"{status}: in `{op}`: {error}")) from None
 
     def history(self, thread: str) -> View:
         shown = self.read("history", thread=thread)
@@ -164,6 +165,7 @@ class AdapterSite(TracedSite):
         return [path for path in found if path.is_file() and path.resolve() == path]
 
     def line_logs(self) -> list[Path]:
+        self.storage.edited = True
         return self.matching(self.greeting["logs"])
 
     def rollouts(self) -> dict[str, Path]:
@@ -175,6 +177,7 @@ class AdapterSite(TracedSite):
         return rollouts.lineage(newest, files, lambda name: files[name].read_bytes())
 
     def write_log(self, name: str, data: bytes) -> None:
+        self.storage.edited = True
         self.rollouts()[name].write_bytes(data)
 
     def rows(self, name: str) -> Rows:
@@ -182,17 +185,6 @@ class AdapterSite(TracedSite):
 
     def projection_files(self) -> list[Path]:
         return self.matching(self.greeting["projection"].rstrip("*") + "*")
-
-    def save_projection(self) -> bytes:
-        names = (str(path.relative_to(self.folder)) for path in self.projection_files())
-        return marshal.dumps({n: (self.folder / n).read_bytes() for n in names if self.role(n)})
-
-    def restore_projection(self, saved: bytes | None) -> None:
-        for path in self.projection_files():
-            path.unlink()
-        for name, data in marshal.loads(saved).items() if saved else ():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(data)
 
     def set_policy(self, policy: Policy) -> None:
         self.profile = evolve(self.profile, ordinals=policy)

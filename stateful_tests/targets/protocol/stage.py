@@ -17,6 +17,8 @@ from rollcheck.stateful_tests.targets.protocol.messages import (
 
 Reach = Callable[[str, Sequence[str]], Strike | None]  # Takes a point and the possible effects.
 DECLARED_BY = {"model": "model", "hook": "hooks", "event": "events"}
+# Real summaries are Markdown, and longer than the messages of a scenario.
+SUMMARY_BODY = "\n\n## Progress\n" + "\n".join(f"- step {n} of the plan is done" for n in range(12))
 
 
 def view_of(shown: Shown | ModelAsk, state: SessionState | None = None) -> View:
@@ -77,7 +79,8 @@ class Stage:
         if request.kind == "summary":
             if script.mishap == "summary-fails":
                 return {"kind": "fail", "text": ""}
-            text = script.summary(summaries, request.view.items)
+            text = script.summary(summaries, request.view.items) + SUMMARY_BODY
+            self.requests[-1] = request._replace(summary=text)
             return {"kind": "ok", "text": text, "tokens": TOKENS_LOW}
         move = next(self.moves, None)
         if move is None:

@@ -1,0 +1,113 @@
+"""One fixed scenario or more for each thing that a target can claim.
+
+A claim that could not be tested is no pass, and whether it was tested must not be left to chance.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from rollcheck.model.calls import END
+from rollcheck.model.script import LONG
+from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.steps.adapters import Overtaken, TornLine
+from rollcheck.stateful_tests.steps.edits import DeleteProjection, ForeignTurn, JunkLine, TornTail
+from rollcheck.stateful_tests.steps.misuse import Misuse
+from rollcheck.stateful_tests.steps.operations import (
+    CWDS,
+    Compact,
+    Fork,
+    LongTurn,
+    Page,
+    Restart,
+    Revert,
+    Start,
+    Turn,
+)
+from rollcheck.stateful_tests.steps.rivals import SecondWriter
+from rollcheck.stateful_tests.steps.strikes import (
+    Cancel,
+    Crash,
+    HookStop,
+    IoError,
+    Kill,
+    PowerLoss,
+    ShortWrite,
+    SummaryFails,
+    Sweep,
+)
+
+CRASHES, RETAINS = "images", "retains"
+FOUR = [Turn()] * 4  # A store may decline to compact a short history.
+SYNCS = ("log.sync", "log.sync#2", "log.sync#3", "db.sync")
+
+# Under the claim that it tests: a feature, or `retains`. Under "" it tests none, and is run if
+# the target can take it.
+SCENARIOS: list[tuple[str, Sequence[Step]]] = [
+    (RETAINS, [*FOUR, Compact(), Restart(), Turn(), Turn(), Compact()]),
+    ("", [Turn(prompt="cjk", answer="emoji"), Turn(prompt="line-separators")]),
+    ("", [Turn(), Kill(), Crash(Turn(), END), *FOUR, Crash(Compact(), END)]),
+    (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
+    (CRASHES, [*FOUR, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
+    ("", [Turn(), Turn(), Sweep(Fork())]),
+    ("", [Turn(), Turn(), Sweep(Revert())]),
+    ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
+    ("", [Turn(), ShortWrite(Turn(), "log.append"), Turn()]),
+    ("survives-power-loss", [Turn(), PowerLoss(Turn(), END), *FOUR, PowerLoss(Compact(), END)]),
+    *(("survives-power-loss", [Turn(), PowerLoss(IoError(Turn(), at), END)]) for at in SYNCS),
+    ("line-logs", [Turn(), TornLine()]),
+    ("second-writer", [Turn(), SecondWriter()]),
+    ("concurrent-compaction", [*FOUR, Overtaken()]),
+    ("projection-file", [Turn(), Turn(), DeleteProjection()]),
+    ("fork", [Turn(), Fork(), Turn(thread=1)]),
+    ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
+    ("subagents", [Turn(), Fork(subagent=True)]),
+    ("revert", [Turn(), Turn(), Revert()]),
+    ("legacy", [Start(legacy=True), Turn()]),
+    ("rollback", [Start(legacy=True), Turn(), Turn(), Revert()]),
+    ("paging", [Turn(), Turn(), Page()]),
+    ("tools", [Turn(tools=2)]),
+    ("auto-compaction", [Turn(), Turn(overflow="tool")]),
+    ("endings", [Turn(), Turn(ending="failed"), Turn(ending="interrupted")]),
+    ("cancel", [Turn(), Cancel(Turn(), "model.respond")]),
+    ("summary-errors", [*FOUR, SummaryFails(Compact())]),
+    ("hooks", [*FOUR, HookStop(Compact())]),
+    ("settings", [Turn(), Turn(cwd=CWDS[0])]),
+    ("phases", [Turn(phase="commentary")]),
+    ("rate-limits", [Turn(floats=True)]),
+    ("rollout", [Turn(), TornTail()]),
+    ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
+    ("foreign-records", [Turn(), ForeignTurn()]),
+    ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
+    ("misuse", [Turn(), Misuse()]),
+    *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
+    *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
+]
+
+
+def claims_of(menu: Menu) -> set[str]:
+    """Every target claims to survive a kill, which crash images test."""
+    return {CRASHES, *menu.features, *([RETAINS] if menu.target.profile.retains else [])}
+
+
+def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
+    """The scenarios whose faults were asked for, each with its claim if the target makes it."""
+    claims = claims_of(menu)
+    for claim, steps in SCENARIOS:
+        if menu.selects(steps) and claim in (*claims, "", RETAINS):
+            yield claim if claim in claims else "", list(steps)
+
+
+def exercised(judge: Judge, steps: list[Step]) -> bool:
+    """Whether the run has seen steps like these take effect."""
+    nested = [each for step in steps for each in step.chain()]
+    return all(judge.steps[each.name] and each.requires() <= judge.exercised for each in nested)
+
+
+def untested(claim: str, steps: list[Step], menu: Menu, judge: Judge) -> str:
+    """The error for a claim that its scenarios did not test."""
+    what = "no crash state was checked" if claim == CRASHES else f"`{claim}` was never checked"
+    if not menu.missing(steps):
+        return f"{what}: it did not take effect in `{'; '.join(map(str, steps))}`"
+    struck = ",".join(kind.name for kind in menu.kinds if kind.fault and judge.steps[kind.name])
+    return f"{what}, which this machine cannot do. To ask for less: --faults {struck or 'none'}"

@@ -1,0 +1,172 @@
+"""The folder of a real program, which all its processes share, and the faults that strike it."""
+
+import errno
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from rollcheck.faults.gating.folder import Folder, remove
+from rollcheck.faults.gating.gate import inside
+from rollcheck.faults.gating.naming import Namer
+from rollcheck.faults.gating.syscalls import Held
+from rollcheck.faults.images import Image, Write
+from rollcheck.faults.tears import landed
+from rollcheck.model.calls import END, Strike
+from rollcheck.stateful_tests.targets.child import Child, Tail
+from rollcheck.stateful_tests.targets.environment import for_scratch
+from rollcheck.stateful_tests.targets.host import Host
+from rollcheck.stateful_tests.targets.passage import Passage
+
+STORE = "store"
+
+
+class Storage:
+    """The store's folder lies in `root`, beside the scratch folders of its processes.
+
+    Syncs are noted while it is `tracked`. Whatever happens at other times counts as synced.
+    """
+
+    def __init__(self, host: Host, root: Path, stored: Callable[[str], bool]) -> None:
+        self.host, self.root, self.path = host, root, root / STORE
+        self.path.mkdir(parents=True)
+        self.scratch = for_scratch(root)
+        self.folder, self.errors = Folder(self.path, stored), Tail()
+        self.children: list[Child] = []
+        self.passage, self.namer = Passage(), Namer()
+        self.tracked = self.edited = False
+        if host.gate:
+            with host.gate.lock:
+                host.gate.deciders[str(root)] = self._decide
+
+    def close(self) -> None:
+        self.kill_all()
+        if gate := self.host.gate:
+            with gate.lock:
+                del gate.deciders[str(self.root)]
+        self.folder.close()
+        remove(self.root)
+
+    def kill(self, child: Child) -> None:
+        if child in self.children:
+            self.children.remove(child)
+            child.kill()
+            self.host.cpu_seconds += child.cpu_seconds
+            self.namer = Namer()
+
+    def kill_all(self) -> None:
+        for child in self.children[:]:
+            self.kill(child)
+
+    def still(self) -> AbstractContextManager[None]:
+        """Keeps every process from changing the folder, if there is a gate."""
+        return self.host.gate.shut() if self.host.gate else nullcontext()
+
+    def catch_up(self) -> None:
+        """What the harness has edited by hand is on the disk."""
+        if self.edited and self.tracked:
+            self.write_back()
+        self.edited = False
+
+    def write_back(self) -> None:
+        with self.still():
+            self.folder.write_back()
+
+    def look(self) -> Image:
+        with self.still():
+            self.catch_up()
+            image = self.folder.look()
+        return image if self.tracked else image.written_back()
+
+    def power_off(self, unsynced: str) -> None:
+        self.kill_all()
+        if self.tracked and not (image := self.look()).all_synced():
+            self.folder.restore(image.powered_off(unsynced))
+
+    def restore(self, image: Image) -> None:
+        self.kill_all()
+        for path in self.root.iterdir():
+            if path != self.path:
+                remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        for_scratch(self.root)
+        self.folder.restore(image)
+        self.errors, self.edited = Tail(), False
+
+    def end(self) -> None:
+        """The reply has come. Whichever thread learns of it first stops the clock."""
+        passage = self.passage
+        if passage.awaits_end and not (passage.ended or passage.death):
+            with self.still():
+                if not passage.ended:
+                    passage.ended = True
+                    if passage.looks is not None:
+                        passage.keep(END, self.look())
+                    if passage.reach(END):
+                        self._signal()
+
+    def _signal(self) -> None:
+        for child in self.children:
+            child.signal()
+
+    # On the gate's thread, while a process waits
+
+    def _decide(self, held: Held) -> int | None:
+        if held.action != "sync-all" and not inside(str(self.root), held.path):
+            return None
+        passage, point = self.passage, self._point(held)
+        if point and passage.awaits_end and not (passage.ended or passage.death):
+            assert self.host.gate is not None
+            self.host.gate.linger(passage.replied)  # It may reply first and write afterwards.
+            if passage.replied.is_set():
+                self.end()
+        if passage.death:
+            return -errno.EIO
+        if held.action == "write" and held.path in passage.full:
+            passage.full.remove(held.path)
+            return -errno.ENOSPC
+        if point and not passage.ended:
+            if passage.looks is not None:
+                passage.keep(point, self.look(), self._write(point, held))
+            if strike := passage.reach(point, ["error"]):
+                return self._strike(strike, point, held)
+        if self.tracked:
+            self._note(held)
+        return None
+
+    def _point(self, held: Held) -> str | None:
+        paths = (inside(str(self.path), path) for path in (held.path, held.source))
+        if held.action == "sync-all" or any(path and self.folder.stored(path) for path in paths):
+            return self.namer.point(held)
+        return None
+
+    def _write(self, point: str, held: Held) -> Write | None:
+        if not point.startswith("log.append"):
+            return None
+        return Write(self.folder.key(held.handle), held.offset, held.data)
+
+    def _strike(self, strike: Strike, point: str, held: Held) -> int:
+        part, dies = b"", self.passage.death is not None
+        if point.startswith("log.append"):
+            part = landed(held.data, strike.cut, held.offset, os.stat(held.handle).st_size)
+        if part:
+            if self.tracked:
+                self.folder.write(held, len(part))
+            held.land(part, last=dies)
+            self.passage.full.add(held.path)
+        if dies:
+            self._signal()
+        elif held.action == "sync" and self.tracked:
+            self.folder.sync(held, fails=True)
+        return len(part) or -(errno.ENOSPC if held.action in ("write", "allocate") else errno.EIO)
+
+    def _note(self, held: Held) -> None:
+        folder = self.folder
+        if held.action == "sync-all":
+            self.write_back()
+        elif held.action == "sync" and os.path.exists(held.handle):
+            with self.still():
+                folder.sync(held, fails=False)
+        elif held.action == "write":
+            folder.write(held, held.size)
+        elif held.truncates_to is not None and os.path.isfile(held.handle):
+            folder.truncate(held, held.truncates_to)
