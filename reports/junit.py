@@ -67,6 +67,8 @@ def junit(result: Result, folder: Path) -> bytes:
         case("known-failures", name, "failure", words.fixed_notice(name))
     for skipped in result.skipped:
         case("scenarios", skipped.partition(": ")[0], "skipped", skipped)
+    for number, limit in enumerate(result.limits, 1):
+        case("harness", f"limit {number}", "skipped", limit)
     for number, error in enumerate(result.errors, 1):
         case("harness", f"error {number}", "error", error)
 

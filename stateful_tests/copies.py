@@ -55,7 +55,7 @@ class Copies:
         then, call = runner.twin(runner.site), performed.call
         demands = hash(tuple((*t.live, None, *t.behind, t.established) for t in runner.threads))
         legacy = any(each.legacy for each in runner.threads[-1:])
-        sort = type(call), isinstance(call, Converse) and call.script.prompt is None
+        sort = type(call).__name__, isinstance(call, Converse) and call.script.prompt is None
         for image in images:
             # A real program gets through few, so each mode has its own firsts. So has each reply.
             apart = legacy and not runner.site.profile.fast, image.strike.at == END and sort
@@ -100,7 +100,7 @@ def _crashed(crash: CrashState, twin: "Runner") -> None:
     (thread, call, effect, outcome), strike = crash.performed, crash.image.strike
     bystanders = [each for each in twin.threads if thread is None or each.ref != thread.ref]
     struck = next((each for each in twin.threads if each not in bystanders), None)
-    if thread and struck:
+    if thread and struck and not outcome.struck:  # What its compaction was seen to keep.
         struck.choices = thread.choices.copy()
     if strike.at != END:
         outcome = Outcome("died", requests=outcome.requests[: crash.image.requests], struck=True)
@@ -109,6 +109,8 @@ def _crashed(crash: CrashState, twin: "Runner") -> None:
         with twin.guarded():
             with twin.observer.unjudged():
                 twin.apply(Performed(struck, call, effect, outcome._replace(death=strike.death)))
+            for each in twin.threads:
+                each.choices = {}  # Later turns go their own way.
             recover(twin, [each for each in twin.threads if each not in bystanders])
     except Violated as violated:
         violated.strike = strike

@@ -37,7 +37,7 @@ def recover(runner: "Runner", written: list[Thread]) -> None:
 
 def _recover(runner: "Runner", written: list[Thread]) -> None:
     death = runner.site.profile.survives[-1]
-    for thread in runner.threads[:]:
+    for thread in runner.threads[::-1]:  # Resuming a fork's source may heal the fork.
         runner.resume(thread)
     if death == "power-loss" and runner.site.unsynced():
         runner.stop(death)
@@ -57,7 +57,7 @@ def _recover(runner: "Runner", written: list[Thread]) -> None:
     if any(thread.loaded for thread in runner.threads):
         runner.stop(death)
     runner.strike(death)
-    for thread in runner.threads[:]:
+    for thread in runner.threads[::-1]:
         read_cold(runner, thread)
     if "thread-list" in runner.features:
         runner.observer.see(ThreadsSeen(runner.threads, runner.site.threads()))

@@ -158,7 +158,8 @@ class Run:
                     tested.add(claim)
         self.seconds_free += time.monotonic() - started
         for claim, steps in dict(due).items():
-            if claim not in tested:
+            # A fault that was asked for by name has an error of its own if it is not supported.
+            if claim not in tested and not (self.options.faults and self.menu.missing(steps)):
                 self.findings.report_error(claims.untested(claim, steps, self.menu, self.judge))
 
     def note(self, steps: Sequence[Step], failure: Failure | None, minimal: bool = False) -> None:

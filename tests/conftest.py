@@ -2,9 +2,12 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from rollcheck.stateful_tests.targets.host import Host
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -23,7 +26,7 @@ def outside(variable, what, fallback=None):
 
 @pytest.fixture(scope="session")
 def codex():
-    """The newest Codex binary."""
+    """The Codex that the README installs, unless another is named."""
     try:
         from codex_cli_bin import bundled_codex_path
 
@@ -31,6 +34,11 @@ def codex():
     except ImportError:
         bundled = None
     return outside("ROLLCHECK_TEST_CODEX", "a Codex binary, or the codex extra", bundled)
+
+
+@pytest.fixture(scope="session")
+def codex_0_177():
+    return outside("ROLLCHECK_TEST_CODEX_0_177", "the Codex 0.177.4 binary")
 
 
 @pytest.fixture(scope="session")
@@ -49,8 +57,10 @@ def agents_python():
 
 
 @pytest.fixture(scope="session")
-def strace():
-    return outside("ROLLCHECK_TEST_STRACE", "strace", shutil.which("strace"))
+def gate():
+    with closing(Host({})) as host:
+        if host.gate is None:
+            pytest.skip(f"needs a seccomp listener: {host.limits[0]}")
 
 
 @pytest.fixture(scope="session")

@@ -56,9 +56,9 @@ def test_every_operation_holds_when_storage_is_sound(target):
         assert judge.invariants[name]
 
 
-def test_a_sweep_checks_images_that_recover(target, strace):
+def test_a_sweep_checks_images_that_recover(target, gate):
     def some_kills(runner, images):
-        return [image for image in images if image.strike.effect == "kill"][::12]
+        return [image for image in images if image.image.strike.effect == "kill"][::12]
 
     judge = Judge(target.profile)
     assert execute(target, [Turn(), strikes.Sweep(Turn())], judge, some_kills) is None
@@ -74,7 +74,7 @@ def test_a_sweep_checks_images_that_recover(target, strace):
         ("projection-ahead-of-log", "projection-within-log"),
     ],
 )
-def test_known_faults_show(target, strace, name, invariant):
+def test_known_faults_show(target, gate, name, invariant):
     failure = execute(target, saved(name))
     assert invariant in [breach.invariant for breach in failure.breaches]
 
@@ -86,7 +86,7 @@ def test_ordinal_reuse_shows_only_before_its_fix(target, codex_0_153):
     assert execute(target, steps) is None
 
 
-def test_replay_falls_back_on_the_saved_image(target, codex, strace, tmp_path):
+def test_replay_falls_back_on_the_saved_image(target, codex, gate, tmp_path):
     failure = execute(target, saved("summary-before-checkpoint"))
     path = tmp_path / "harmless.json"
     path.write_text(scenario.dumps([Turn()]))
@@ -101,18 +101,25 @@ def test_replay_falls_back_on_the_saved_image(target, codex, strace, tmp_path):
     assert api.replay(path, f"codex:{codex}").verdict == "held"
 
 
-def test_a_clone_leaves_the_original_untouched(target):
+def test_an_image_opens_at_another_path_if_its_own_is_taken(target):
     with closing(target.open()) as site:
         thread = site.call(Start()).thread
         site.call(Converse(thread, Script(1)))
         site.stop("kill")
-        before = site.files()
-        with closing(site.clone()) as clone:
+        before = site.snapshot()
+        with closing(target.restored(before)) as clone:
             clone.call(Resume(thread))
             [request] = clone.call(Converse(thread, Script(2))).requests
             assert b"#a2#" in clone.logs(thread)[-1].data
         assert tokens_of(request.view.items) == ("u1", "a1", "u2")
-        assert site.files() == before
+        assert site.snapshot().image.contents() == before.image.contents()
+
+
+def test_a_violation_names_the_promises_that_break_after_the_log_does(codex, gate):
+    [violation] = api.replay(
+        scenario.SAVED / "summary-before-checkpoint.json", f"codex:{codex}"
+    ).violations
+    assert (violation.invariant, "crash-atomic" in violation.also) == ("log-holds-history", True)
 
 
 def test_without_tracing_the_report_says_what_was_left_out(cli, codex, tmp_path):
@@ -120,7 +127,7 @@ def test_without_tracing_the_report_says_what_was_left_out(cli, codex, tmp_path)
     options += ("--faults", "kill,power-loss")
     done = cli("check", f"codex:{codex}", *options, env={"ROLLCHECK_TRACING": "off"})
     assert done.returncode == 2  # A fault that was asked for by name went unchecked.
-    assert "ROLLCHECK_TRACING is off" in done.stderr
+    assert "ROLLCHECK_TRACING is off" in done.stdout
     result = json.loads((tmp_path / "out/result.json").read_text())
     assert result["faults_unsupported"] == ["power-loss"]
 
@@ -160,7 +167,7 @@ def processes_naming(folder):
     return found
 
 
-def test_ctrl_c_leaves_no_process_or_folder(codex, strace, tmp_path):
+def test_ctrl_c_leaves_no_process_or_folder(codex, gate, tmp_path):
     scratch, path = tmp_path / "scratch", tmp_path / "sweep.json"
     scratch.mkdir()
     path.write_text(scenario.dumps([strikes.Sweep(Turn(tools=2))]))
@@ -171,9 +178,7 @@ def test_ctrl_c_leaves_no_process_or_folder(codex, strace, tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not any(
-            "trace" in files and "config.toml" in os.listdir(f"{folder}/store")
-            for folder, _, files in os.walk(scratch)
-            if os.path.exists(f"{folder}/store/sessions")
+            folder.endswith("/store/sessions") for folder, _, _ in os.walk(scratch)
         ):
             time.sleep(0.02)
         assert len(processes_naming(scratch)) > 1

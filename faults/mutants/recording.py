@@ -93,3 +93,28 @@ class ProjectionFailsSilently(Session):
                 await self.projector.catch_up()
         except (OSError, StoreError):
             await self.agent.emit({"type": "projection_failed"})
+
+
+@mutant("summary-cut", breaks="content-intact")
+class SummaryCut(Session):
+    """Only the first word of a summary is kept."""
+
+    async def summary(self) -> str:
+        prefix, _, text = (await super().summary()).rpartition("\n")
+        return f"{prefix}\n{text.split()[0]}"
+
+
+@mutant("tool-output-cut", breaks="content-intact")
+class ToolOutputCut(Session):
+    """Only the first word of a tool's output is kept."""
+
+    def record_output(self, call: Json, output: str) -> None:
+        super().record_output(call, output.split()[0])
+
+
+@mutant("long-prompt-cut", breaks="content-intact")
+class LongPromptCut(Session):
+    """A long prompt is shortened as it arrives, with no compaction to call for that."""
+
+    def record_prompt(self, text: str) -> None:
+        super().record_prompt(text[:50_000])

@@ -133,3 +133,12 @@ class SettingLostOnResume(Store):
 
     async def last_cwd(self, own: Span) -> str:
         return str(own.header["cwd"])
+
+
+@mutant("resume-leaves-projection-behind", breaks="projection-catches-up")
+class ResumeLeavesProjectionBehind(Session):
+    """Only a turn catches the projection up, so a resumed thread is listed as the crash left it."""
+
+    async def project(self) -> None:
+        if self.turn_id:
+            await super().project()

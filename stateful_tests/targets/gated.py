@@ -5,6 +5,7 @@ loss, kills at file-system points, I/O errors and short writes, as far as its `H
 """
 
 import marshal
+import os
 import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -33,6 +34,8 @@ class GatedSite(Site):
         self.storage = Storage(host, root or host.new_root(), self.stored)
         self.root, self.folder = self.storage.root, self.storage.path
         self.child: Child | None = None
+        if host.gate:
+            host.gate.refused = []
         # A promise to survive power loss is checked against every sync that was ever made.
         self.storage.tracked = "power-loss" in profile.survives
         self.owned = ExitStack()
@@ -246,6 +249,9 @@ class GatedTarget(Target):
                 site = self.open()
             made.callback(site.storage.close)
             site.storage.restore(snapshot.image)
+            for path in snapshot.image.paths():  # The harness itself writes in the folder.
+                if not Path(os.path.realpath(site.folder / path)).is_relative_to(site.root):
+                    raise HarnessError(f"the image's link {path} leads out of its folder")
             if site.folder != origin:
                 site.relocate(snapshot)
             site.owned = made.pop_all()

@@ -134,10 +134,11 @@ class Storage:
         return None
 
     def _point(self, held: Held) -> str | None:
-        paths = (inside(str(self.path), path) for path in (held.path, held.source))
-        if held.action == "sync-all" or any(path and self.folder.stored(path) for path in paths):
-            return self.namer.point(held)
-        return None
+        """A sync is one in the scratch folders too, where a store may keep its drafts."""
+        paths = [inside(str(self.path), path) for path in (held.path, held.source)]
+        stored = any(path and self.folder.stored(path) for path in paths)
+        elsewhere = held.action.startswith("sync") and not any(paths)
+        return self.namer.point(held) if stored or elsewhere else None
 
     def _write(self, point: str, held: Held) -> Write | None:
         if not point.startswith("log.append"):

@@ -17,9 +17,9 @@ def beside_the_toys(monkeypatch):
 def broken():
     """The invariant that each scenario breaks on a target, or None. A bare name is a step."""
 
-    def run(spec, *scenarios):
+    def run(spec, *scenarios, env=()):
         found = []
-        with closing(load_target(spec)) as target:
+        with closing(load_target(spec, env)) as target:
             for steps in scenarios:
                 steps = [{"step": each} if isinstance(each, str) else each for each in steps]
                 failure = execute(target, scenario.from_json({"steps": steps}))

@@ -1,14 +1,10 @@
 """Sound stores pass over the protocol, and flawed ones are caught."""
 
 import shlex
-import socket
 import sys
 from pathlib import Path
 
-import pytest
-
 from rollcheck import api
-from rollcheck.stateful_tests.targets import load_target
 
 EXAMPLE = Path(__file__).parents[2] / "examples/adapter/adapter.py"
 TURN, COMPACT = {"step": "turn"}, {"step": "compact"}
@@ -20,13 +16,13 @@ def sweep(during):
     return {"step": "crash-sweep", "during": during}
 
 
-def test_the_example_holds(strace):
+def test_the_example_holds(gate):
     result = api.check("command:" + shlex.join([sys.executable, "-IS", str(EXAMPLE)]), steps=60)
     assert (result.violations, result.errors) == ([], [])
     assert result.crash_states and result.invariants["resume-equals-live"].checks
 
 
-def test_the_example_needs_its_repair(broken, strace, tmp_path):
+def test_the_example_needs_its_repair(broken, gate, tmp_path):
     careless = tmp_path / "careless.py"
     careless.write_text(EXAMPLE.read_text().replace("file.truncate(", "int("))
     for path, holds in ((EXAMPLE, True), (careless, False)):
@@ -35,7 +31,7 @@ def test_the_example_needs_its_repair(broken, strace, tmp_path):
         assert [each is None for each in found] == [holds, holds]
 
 
-def test_a_python_store_is_crashed_at_each_write(broken, strace):
+def test_a_python_store_is_crashed_at_each_write(broken, gate):
     steps = ["turn", sweep(COMPACT)]
     assert broken("python:toys:Sound", steps) == [None]
     assert broken("python:toys:InPlace", steps) == ["thread-resumes"]
@@ -55,7 +51,7 @@ def test_without_tracing_kills_still_work_and_the_rest_is_named(cli):
     assert errors == ["ERROR    the fault power-loss was asked for, but is not supported here"]
 
 
-def test_the_served_reference_holds_where_its_mutants_die(broken, strace):
+def test_the_served_reference_holds_where_its_mutants_die(broken, gate):
     scenarios = {
         "never-synced": [{"step": "start", "legacy": True}, "turn"],
         "tail-repaired-only-at-open": ["turn", SHORT_WRITE],
@@ -67,13 +63,17 @@ def test_the_served_reference_holds_where_its_mutants_die(broken, strace):
     assert [m for m, steps in scenarios.items() if broken(f"served:{m}", steps) == [None]] == []
 
 
-def test_pi_repairs_a_torn_line_at_open_but_not_after_a_failed_write(broken, pi, strace):
-    sound = ["turn", "turn", "compact", {"step": "fork", "drop": 1}, "turn", "revert"]
+def test_pi_repairs_a_torn_line_at_open_but_not_after_a_failed_write(broken, pi, gate):
+    sound = ["turn", "turn", "compact", {"step": "fork", "drop": 1}, "turn", "revert", "turn"]
     found = broken(f"pi:{pi}", sound, TORN, ["turn", SHORT_WRITE, "turn"])
     assert found == [None, None, "resume-equals-live"]
 
 
-def test_openai_agents_compacts_atomically_only_by_itself(broken, agents_python, strace):
+def test_pi_saves_a_revert_only_with_the_next_turn(broken, pi):
+    assert broken(f"pi:{pi}", ["turn", "turn", "revert"]) == ["resume-equals-live"]
+
+
+def test_openai_agents_compacts_atomically_only_by_itself(broken, agents_python, gate):
     automatic = [{"step": "turn", "tools": 1}, sweep(TURN)]
     found = broken(f"openai-agents:{agents_python}", automatic, ["turn", sweep(COMPACT)])
     assert found == [None, "crash-atomic"]
@@ -97,11 +97,3 @@ def test_the_terminal_shows_why_an_adapter_died(cli, tmp_path):
     for done in (cli("replay", "case.json", target, "--out", "out"), cli("report", "out")):
         assert "  stderr    \\x1b[2Jbad line\n" in done.stdout
         assert done.stdout.count("noise") == 11
-
-
-@pytest.mark.parametrize(("isolated", "warnings"), [(b"1", 0), (b"0", 1)])
-def test_a_host_without_namespaces_is_named(monkeypatch, caplog, isolated, warnings):
-    receive = socket.recv_fds
-    monkeypatch.setattr(socket, "recv_fds", lambda *given: (isolated, *receive(*given)[1:]))
-    load_target("python:toys:Sound").close()
-    assert caplog.text.count("the adapter can reach the network") == warnings

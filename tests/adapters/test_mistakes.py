@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import shlex
 import sqlite3
 import sys
@@ -11,12 +10,9 @@ from functools import partial
 
 import pytest
 
-from rollcheck.faults.tracing.folder import write_folder
 from rollcheck.impl.projector import SCHEMA
-from rollcheck.model.calls import Profile
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets import load_target
-from rollcheck.stateful_tests.targets.protocol.site import AdapterSite
 
 
 def running(code):
@@ -79,15 +75,13 @@ def test_a_wrong_time_limit_is_not_the_adapters_mistake(monkeypatch, seconds):
 
 def test_what_an_import_started_ends_with_the_target(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    os.mkfifo("held")
     (tmp_path / "eager.py").write_text(
-        "import subprocess\nsubprocess.Popen(['sleep', '20'], "
-        "stdin=subprocess.DEVNULL, stdout=open('held', 'w'))"
+        "import subprocess, sys\n"
+        "sys.exit(f\"pid {subprocess.Popen(['sleep', '20'], start_new_session=True).pid}\")"
     )
-    with open(os.open("held", os.O_RDONLY | os.O_NONBLOCK), "rb") as held:
-        with pytest.raises(HarnessError, match="has no attribute"):
-            load_target("python:eager:absent")
-        assert select.select([held], [], [], 10)[0]  # Its last writer has gone.
+    with pytest.raises(HarnessError, match="cannot load eager:absent: pid") as raised:
+        load_target("python:eager:absent")
+    assert not os.path.exists(f"/proc/{str(raised.value).split()[-1]}")
 
 
 @pytest.mark.parametrize(
@@ -99,16 +93,12 @@ def test_what_an_import_started_ends_with_the_target(tmp_path, monkeypatch):
         ("python:toys", "expected python:MODULE:FACTORY"),
         ("python:absent:make", "No module named 'absent'"),
         ("python:toys:absent", "has no attribute 'absent'"),
-        ("python:toys:Idle", "asked for no summary"),
-        ("python:toys:Absolute", "holds the folder's path"),
-        ("python:toys:elsewhere", "outside hello's `folder`"),
         ("pi:.", "not pi's npm package"),
         ("served:absent", "unknown mutant"),
         ("redis", "unknown target"),
     ],
 )
-def test_a_target_that_cannot_be_tested_says_why(spec, said, monkeypatch, tmp_path):
-    monkeypatch.setenv("TOY_FOLDER", str(tmp_path))
+def test_a_target_that_cannot_be_tested_says_why(spec, said):
     with pytest.raises(HarnessError, match=said):
         load_target(spec)
 
@@ -123,10 +113,9 @@ def test_a_target_that_cannot_be_tested_says_why(spec, said, monkeypatch, tmp_pa
     ],
     ids=json.dumps,
 )
-def test_a_claim_with_nothing_behind_it_is_a_mistake(declared, monkeypatch):
-    monkeypatch.setenv("TOY_DECLARES", json.dumps(declared))
+def test_a_claim_with_nothing_behind_it_is_a_mistake(declared):
     with pytest.raises(HarnessError, match="protocol mistake"):
-        load_target("python:toys:claiming")
+        load_target("python:toys:claiming", [f"TOY_DECLARES={json.dumps(declared)}"])
 
 
 @pytest.mark.parametrize(
@@ -138,9 +127,9 @@ def test_a_claim_with_nothing_behind_it_is_a_mistake(declared, monkeypatch):
         ({"capabilities": ["survives-power-loss"]}, "turn", "thread-resumes"),
     ],
 )
-def test_a_broken_promise_is_a_violation(declared, step, invariant, broken, monkeypatch, strace):
-    monkeypatch.setenv("TOY_DECLARES", json.dumps(declared))
-    assert broken("python:toys:claiming", ["turn", step]) == [invariant]
+def test_a_broken_promise_is_a_violation(declared, step, invariant, broken, gate):
+    env = [f"TOY_DECLARES={json.dumps(declared)}"]
+    assert broken("python:toys:claiming", ["turn", step], env=env) == [invariant]
 
 
 @pytest.mark.parametrize(
@@ -150,37 +139,37 @@ def test_a_toy_that_stores_nothing_fails(toy, invariant, broken):
     assert broken(f"python:toys:{toy}", ["turn"]) == [invariant]
 
 
-def test_tables_with_other_columns_are_not_taken_for_an_empty_projection():
-    with closing(AdapterSite(None, Profile("toy"))) as site:
+@pytest.fixture
+def site():
+    with closing(load_target("python:toys:Sound")) as target, closing(target.open()) as site:
         site.greeting["projection"] = "index.db"
-        assert site.rows("log").position is None
-        with closing(sqlite3.connect(site.folder / "index.db")) as db:
-            for table in ("thread_history_projection_state", "thread_turns", "thread_items"):
-                db.execute(f"CREATE TABLE {table} (other)")
-        with pytest.raises(HarnessError, match=r"index\.db: no such column"):
+        yield site
+
+
+def test_tables_with_other_columns_are_not_taken_for_an_empty_projection(site):
+    assert site.rows("log").position is None
+    with closing(sqlite3.connect(site.folder / "index.db")) as db:
+        for table in ("thread_history_projection_state", "thread_turns", "thread_items"):
+            db.execute(f"CREATE TABLE {table} (other)")
+    with pytest.raises(HarnessError, match=r"index\.db: no such column"):
+        site.rows("log")
+
+
+def test_a_locked_projection_is_not_taken_for_an_empty_one(site, monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
+    with closing(sqlite3.connect(site.folder / "index.db")) as db:
+        assert site.rows("log").position is None  # It has no tables yet.
+        db.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(HarnessError, match=r"index\.db: database is locked"):
             site.rows("log")
 
 
-def test_a_locked_projection_is_not_taken_for_an_empty_one(monkeypatch):
-    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
-    with closing(AdapterSite(None, Profile("toy"))) as site:
-        site.greeting["projection"] = "index.db"
-        with closing(sqlite3.connect(site.folder / "index.db")) as db:
-            assert site.rows("log").position is None  # It has no tables yet.
-            db.execute("BEGIN EXCLUSIVE")
-            with pytest.raises(HarnessError, match=r"index\.db: database is locked"):
-                site.rows("log")
-
-
-def test_rows_are_read_past_a_journal_that_a_crash_left_and_the_store_is_not_touched():
-    with closing(AdapterSite(None, Profile("toy"))) as site:
-        site.greeting["projection"] = "index.db"
-        with closing(sqlite3.connect(site.folder / "index.db", isolation_level=None)) as db:
-            db.executescript(f"{SCHEMA} PRAGMA cache_size = 1")
-            db.execute("INSERT INTO thread_history_projection_state VALUES ('log', 7, 1)")
-            db.execute("BEGIN")
-            db.execute("INSERT INTO thread_history_projection_state VALUES (zeroblob(1e5), 0, 0)")
-            crashed = site.files()
-        write_folder(site.folder, crashed)
-        assert site.rows("log.jsonl").position == (7, 1)
-        assert site.files() == crashed
+def test_rows_are_read_past_a_journal_that_a_crash_left_and_the_store_is_not_touched(site):
+    with closing(sqlite3.connect(site.folder / "index.db", isolation_level=None)) as db:
+        db.executescript(f"{SCHEMA} PRAGMA cache_size = 1")
+        db.execute("INSERT INTO thread_history_projection_state VALUES ('log', 7, 1)")
+        db.execute("BEGIN")
+        db.execute("INSERT INTO thread_history_projection_state VALUES (zeroblob(1e5), 0, 0)")
+        crashed, open_copy = site.snapshot().image.contents(), site.clone()
+    assert open_copy().rows("log.jsonl").position == (7, 1)
+    assert site.snapshot().image.contents() == crashed

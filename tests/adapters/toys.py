@@ -2,6 +2,8 @@
 
 import json
 import os
+import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -54,6 +56,16 @@ def claiming(folder):
     return toy
 
 
+def idly_claiming(folder):
+    toy = claiming(folder)
+    toy.compact = lambda request: {}
+    return toy
+
+
+def at_home(folder):
+    return Sound(Path.home())
+
+
 def elsewhere(folder):
     return Sound(Path(os.environ["TOY_FOLDER"]))
 
@@ -85,14 +97,26 @@ class InPlace(Sound):
         return {}
 
 
-class Idle(Sound):
-    def compact(self, request):
-        return {}
+class Tattler(Forgetful):
+    def hello(self, request):
+        print(*(f"{name}={value}" for name, value in os.environ.items()), file=sys.stderr)
+        return super().hello(request)
 
 
-class Absolute(Sound):
-    async def start(self, request):
-        return {"thread": str(self.folder / (await super().start(request))["thread"])}
+class Chatty(Sound):
+    """Late in a scenario it writes a line that is no reply."""
+
+    def turn(self, request):
+        if "#u7#" in request["user"]:
+            self.ask("compacting soon")
+        return super().turn(request)
+
+
+class Busy(Sound):
+    def hello(self, request):
+        while time.process_time() < 0.05:
+            pass
+        return super().hello(request)
 
 
 class Rereading(Sound):

@@ -112,6 +112,7 @@ class Sessions(Adapter):
                 *("model", "tools", "summary-errors", "concurrent-compaction"),
                 *("content:over-budget", "content:at-budget", "content:lone-surrogate"),
             ],
+            "retains": "nothing",
             "second_writer": "shared",
         }
 

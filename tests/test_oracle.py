@@ -1,0 +1,123 @@
+"""What the runner demands, credits and blames, on the reference and its mutants."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from rollcheck import api
+from rollcheck.faults.mutants import MUTANTS
+from rollcheck.faults.mutants.registry import store_with
+from rollcheck.impl.logs import Logs
+from rollcheck.impl.projector import Projector
+from rollcheck.model.calls import END
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.execution import execute
+from rollcheck.stateful_tests.folds import seam
+from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.runner import Runner
+from rollcheck.stateful_tests.steps.edits import TornTail
+from rollcheck.stateful_tests.steps.operations import Fork, Restart, Start, Turn
+from rollcheck.stateful_tests.steps.strikes import Crash, Kill, PowerLoss, Race, Sweep
+from rollcheck.stateful_tests.targets.reference import ReferenceTarget
+
+REFERENCE = ReferenceTarget("reference")
+
+
+def judged(*steps):
+    judge = Judge(REFERENCE.profile)
+    assert execute(REFERENCE, steps, judge) is None
+    return judge
+
+
+def replayed(tmp_path, target, *steps):
+    (tmp_path / "case.json").write_text(scenario.dumps(steps))
+    return api.replay(tmp_path / "case.json", target)
+
+
+def test_an_invariant_is_credited_only_to_faults_that_came_before():
+    judge = judged(Turn(), Turn(), Fork(), Kill())
+    assert judge.faults_under("fork-inherits") == {"none": 1}
+    assert "kill" in judged(Turn(), Kill(), Fork()).faults_under("fork-inherits")
+
+
+def test_a_race_counts_only_if_a_rival_ran():
+    assert judged(Turn(), Race(Turn())).steps["race"] == 1
+    assert judged(Race(Start())).steps["race"] == 0
+    assert judged(Start(legacy=True), Race(Turn())).steps["race"] == 0
+
+
+def test_every_image_of_a_first_start_is_followed_by_a_thread_that_works():
+    judge = judged(Sweep(Start()))
+    assert judge.invariants["resume-equals-live"] >= judge.crash_states > 3
+
+
+def test_the_first_recovery_of_an_image_is_judged_in_full():
+    target = ReferenceTarget("mutant", MUTANTS["resume-leaves-projection-behind"].store)
+    assert execute(target, [Turn(), Sweep(Turn())]).invariant == "projection-catches-up"
+
+
+def test_the_same_bytes_are_checked_again_once_the_model_demands_more():
+    with closing(REFERENCE.open()) as site:
+        runner, kept = Runner(site, Judge(REFERENCE.profile)), []
+        runner.select = lambda _, images: kept.extend(images) or []
+        for step in (Turn(), Sweep(Restart()), Sweep(Restart())):
+            runner.run(step)
+        assert len({each.state for each in kept}) == 2  # Before the reply, and after it.
+        runner.threads[0].established = False
+        runner.run(Sweep(Restart()))
+    assert len({each.image.state for each in kept}) == 2
+    assert len({each.state for each in kept}) == 4
+
+
+def test_a_death_at_the_end_is_reached(tmp_path):
+    result = replayed(tmp_path, "reference", PowerLoss(Turn(), END))
+    assert (result.skipped, result.points) == ([], {"power-loss end": 1})
+
+
+def test_a_violation_blames_the_faults_that_struck_and_no_other(tmp_path):
+    missed = Crash(Turn(), "model.summarise")
+    steps = Start(legacy=True), Race(Turn()), missed
+    [violation] = replayed(tmp_path, "mutant:never-synced", *steps).violations
+    assert violation.faults == ["kill", "power-loss"]  # The last is the closing recovery's.
+
+
+def test_a_violation_lists_what_its_scenario_breaks_later(tmp_path):
+    steps = Turn(), TornTail(), Turn()
+    [violation] = replayed(tmp_path, "mutant:tail-not-terminated", *steps).violations
+    assert {violation.invariant, *violation.also} >= {"records-on-fresh-lines", "listing-as-told"}
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_a_record_that_is_glued_on_is_found_however_it_starts(separators):
+    record = {
+        "type": "response_item",
+        "payload": {"type": "other"},
+        "timestamp": "2027-01-01T00:00Z",
+    }
+    line = json.dumps(record, separators=separators).encode()
+    assert (seam(line[:30] + line), seam(line[:-1])) == (30, None)
+
+
+def test_a_store_that_changes_a_record_in_place_spoils_no_other():
+    class Defacing(Logs):
+        async def header(self, name):
+            header = await super().header(name)
+            header["history_mode"] = "defaced"
+            return header
+
+    assert execute(ReferenceTarget("mutant", store_with(Defacing)), [Turn()])
+    assert execute(REFERENCE, [Turn()]) is None
+
+
+@pytest.mark.parametrize("junk", ["{", "7", None])
+def test_a_row_that_holds_no_item_is_a_violation(junk):
+    class Garbling(Projector):
+        async def catch_up(self):
+            await super().catch_up()
+            garble = "UPDATE thread_items SET item_json = coalesce(?, zeroblob(1))"
+            await self.database.transact(lambda db: sqlite3.Connection.execute(db, garble, [junk]))
+
+    failure = execute(ReferenceTarget("mutant", store_with(Garbling)), [Turn()])
+    assert "rows-equal-log" in [breach.invariant for breach in failure.breaches]

@@ -1,0 +1,117 @@
+"""Saved crash images: those of this version, those of version 1, and hostile ones."""
+
+import json
+import shlex
+import shutil
+import stat
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rollcheck import api
+from rollcheck.faults.durability import UNSYNCED, Synced
+from rollcheck.faults.images import ROOT, File, Image
+from rollcheck.model.calls import Profile
+from rollcheck.model.conversation import State, Thread, Told
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.retention import Unseen
+from rollcheck.stateful_tests import specimens
+from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.targets.base import Snapshot
+
+RELEASED = Path(__file__).parent / "released/v1/images"
+PROFILE = Profile("store", "\ud83d")  # JSON in UTF-8 cannot hold this version.
+NAMES = st.text("aé\udcff \n", min_size=1, max_size=3)
+FILES = st.builds(lambda data, synced: File(data, Synced(synced)), st.binary(), st.binary())
+
+
+def specimen_of(image, threads=(), origin="/rollcheck-1/store"):
+    snapshot = Snapshot(image, Path(origin))
+    return specimens.Specimen(snapshot, list(threads), ["t"], 3, {"u1": "\ud83d"}, True, ["kill"])
+
+
+def saved(folder, specimen):
+    (folder / "x.image.zip").write_bytes(specimens.dumps(specimen, PROFILE))
+    return specimens.load(folder / "x.image.zip", PROFILE)
+
+
+@given(st.lists(FILES, min_size=1, max_size=3), st.data())
+def test_an_image_comes_back_with_what_was_synced(tmp_path_factory, files, data):
+    entries = st.dictionaries(st.tuples(st.just(ROOT), NAMES), st.integers(0, len(files) - 1))
+    image = Image(dict(enumerate(files)), data.draw(entries), data.draw(entries))
+    back = saved(tmp_path_factory.getbasetemp(), specimen_of(image)).snapshot.image
+    assert back.contents() == image.contents()
+    for unsynced in UNSYNCED:
+        assert back.powered_off(unsynced).contents() == image.powered_off(unsynced).contents()
+
+
+def test_the_model_comes_back_whole(tmp_path):
+    unseen = Unseen(("u1", "a1"), {"s2.0": ("u1",)}, optional=True)
+    turn = Told("3", ("u3", "a3"), (unseen,), 1, True, "completed", True)
+    thread = Thread("t", PROFILE, True, [State((unseen, "u3"), 1, (turn,), ("/a", "/b"))])
+    thread.past, thread.long, thread.shown = [State()], frozenset({"u1"}), ("u1",)
+    thread.established, thread.forfeit, thread.loaded, thread.since = True, True, False, "crash"
+    specimen = specimen_of(Image.of({}), [thread])
+    back = saved(tmp_path, specimen)
+    assert (vars(back.threads[0]), back[2:]) == (vars(thread), specimen[2:])
+    assert back.threads[0].live[0].history[0].summaries == unseen.summaries
+
+
+@pytest.mark.parametrize("name", ["store/../outside", "/store/log", "log"])
+def test_an_image_of_version_1_may_not_name_a_file_outside_its_store(tmp_path, name):
+    path = tmp_path / "x.image.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("model.json", '{"target": ["python", ""], "threads": []}')
+        archive.writestr(name, "")
+    with pytest.raises(HarnessError, match="outside the store"):
+        specimens.load(path, Profile("python"))
+    assert specimens.load(path, Profile("python", "another release")) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "said"), [("..", 0o100644, "outside the store"), ("a", 0o60644, "a device")]
+)
+def test_nor_may_a_later_one(tmp_path, name, mode, said):
+    names = {(ROOT, name): 1}
+    with pytest.raises(HarnessError, match=said):
+        saved(tmp_path, specimen_of(Image({1: File(mode=mode)}, names, names)))
+
+
+def test_an_image_opens_at_its_own_path_or_else_only_if_it_does_not_name_that(tmp_path):
+    origin, names = tmp_path / "rollcheck-x/1/store", {(ROOT, "a"): 1}
+    naming = Snapshot(Image.of({"a": bytes(origin)}), origin)
+    link = Image({1: File(bytes(tmp_path), mode=stat.S_IFLNK | 0o777)}, names, names)
+    with closing(load_target("served")) as target:
+        with closing(target.restored(naming)) as site:
+            assert site.folder == origin
+            with pytest.raises(HarnessError, match="names its own path"):
+                target.restored(naming)
+            with closing(target.restored(Snapshot(Image.of({"a": b"1"}), origin))) as other:
+                assert (other.folder / "a").read_bytes() == b"1"
+        with pytest.raises(HarnessError, match="leads out of"):
+            target.restored(Snapshot(link, origin))
+    assert list(tmp_path.iterdir()) == []
+
+
+def replayed_from(image, tmp_path, target):
+    """Beside steps that pass, so that only the image can fail."""
+    (tmp_path / "case.json").write_text(json.dumps({"steps": []}))
+    assert api.replay(tmp_path / "case.json", target).verdict == "held"
+    shutil.copy(RELEASED / f"{image}.image.zip", tmp_path / "case.image.zip")
+    return api.replay(tmp_path / "case.json", target).violations
+
+
+def test_an_adapters_image_of_version_1_still_fails(tmp_path):
+    target = "command:" + shlex.join([sys.executable, "-IS", str(RELEASED / "careless.py.txt")])
+    [violation] = replayed_from("adapter", tmp_path, target)
+    assert "died" in str(violation.observed)
+
+
+def test_codexs_image_of_version_1_still_fails(codex_0_177, tmp_path):
+    [violation] = replayed_from("codex", tmp_path, f"codex:{codex_0_177}")
+    assert violation.invariant == "thread-resumes" and "UTF-8" in violation.observed
