@@ -12,9 +12,9 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.stateful_tests.drivers.machines import SETTINGS, Leave, machine
-from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.judge import Judge, Violated
 from rollcheck.stateful_tests.menu import Menu, fault_kinds
-from rollcheck.stateful_tests.runner import Violated
+from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.targets.reference import ReferenceTarget
 
 CRASHES = ("crash", "power-loss", "kill")
@@ -47,7 +47,7 @@ def baseline(store, seed, cpu_limit):
                 if step and step.name in CRASHES and not self.failure:
                     states.add(crash_state(runner.site))
                     try:
-                        runner.recover_twice(runner.threads[-1:])
+                        recover(runner, runner.threads[-1:])
                     except Violated:
                         listener(self.done, True)
 

@@ -1,10 +1,9 @@
-"""Crash states per second on Codex: from one traced run, and by running again for each kill.
+"""Crash states per second on Codex: from the images of one run, and by running again for each.
 
     python benchmarks/codex_images.py [BINARY] [--length STEPS] [--sample N]
 
 Both sides check the same kills in the same way, in turns so that they share the machine's load.
-Those kills are a sample of the scenario's points, so the traced side pays that share of its one
-recording. The harness's CPU includes strace and the launcher of each process.
+Those kills are a sample of the scenario's points, so the images pay that share of their one run.
 """
 
 import argparse
@@ -14,12 +13,11 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
 
-from rollcheck.faults.tracing.strace import Strace
 from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.steps.operations import Compact, Fork, Restart, Revert, Turn
 from rollcheck.stateful_tests.steps.strikes import Crash, Sweep
-from rollcheck.stateful_tests.targets.child import Child
 from rollcheck.stateful_tests.targets.codex.target import CodexTarget
 
 STEPS = [
@@ -29,25 +27,12 @@ STEPS = [
 
 
 class Meter:
-    def __init__(self):
-        self.totals = Counter()
-        self.helpers = 0.0  # CPU seconds of the harness's own child processes.
-        release, close = Child.release, Strace.close
-
-        def released(child):
-            self.helpers += cpu_of(child.process.pid)
-            release(child)
-
-        def closed(strace):
-            self.helpers += cpu_of(strace.process.pid)
-            close(strace)
-
-        Child.release, Strace.close = released, closed
+    def __init__(self, target):
+        self.target, self.totals = target, Counter()
 
     def now(self):
         own = time.process_time()
-        total = own + sum(os.times()[2:4])
-        return Counter(wall=time.monotonic(), cpu=total, harness=own + self.helpers)
+        return Counter(wall=time.monotonic(), cpu=own + self.target.cpu_seconds, harness=own)
 
     @contextmanager
     def measuring(self, side):
@@ -55,11 +40,6 @@ class Meter:
         yield
         for name, value in self.now().items():
             self.totals[side, name] += value - before[name]
-
-
-def cpu_of(pid):
-    with open(f"/proc/{pid}/schedstat") as file:
-        return int(file.read().split()[0]) / 1e9
 
 
 class Lenient(Judge):
@@ -71,38 +51,38 @@ class Lenient(Judge):
 
 
 def rerun(target, steps, strike):
-    """Like the check of an image, it recovers only the thread that was struck."""
+    """Like the check of an image, only the thread that was struck takes turns."""
     with closing(Runner(target.open(), Lenient(target.profile))) as runner:
         for step in steps[:-1]:
             runner.run(step)
         runner.run(Crash(steps[-1], strike.at))
-        runner.recover_twice(runner.threads[-1:])
+        recover(runner, runner.threads[-1:])
 
 
 def main(binary, length, sample):
-    meter, points, sampled, done = Meter(), 0, 0, []
+    steps, points, sampled = list(islice(cycle(STEPS), length)), 0, 0
 
-    def select(runner, images):
+    def select(runner, crashes):
         nonlocal points, sampled
-        for image in images:
-            if image.strike.effect != "kill" or image.strike.cut != "nothing":
+        for crash in crashes:
+            strike = crash.image.strike
+            if strike.effect != "kill" or strike.cut != "nothing":
                 continue
             points += 1
             if points % sample == sample // 2:
                 sampled += 1
                 with meter.measuring("images"):
-                    yield image
+                    yield crash
                 with meter.measuring("reruns"):
-                    rerun(target, done, image.strike)
+                    rerun(target, steps[: crash.then.steps], strike)
 
-    with (
-        closing(CodexTarget(binary)) as target,
-        meter.measuring("all"),
-        closing(Runner(target.open(), Lenient(target.profile), select)) as runner,
-    ):
-        for step in islice(cycle(STEPS), length):
-            done.append(step)
-            runner.run(Sweep(step))
+    with closing(CodexTarget(binary)) as target:
+        meter, judge = Meter(target), Lenient(target.profile)
+        with meter.measuring("all"), closing(Runner(target.open(), judge, select)) as runner:
+            for step in steps:
+                runner.run(Sweep(step))
+            runner.stop("kill")
+            runner.copies.check(runner)
 
     totals, cost = meter.totals, {}
     for name in ("wall", "cpu", "harness"):

@@ -20,10 +20,11 @@ from baseline import baseline
 
 from rollcheck import api
 from rollcheck.faults.mutants import MUTANTS
-from rollcheck.faults.storage import MemoryStorage, empty_image
+from rollcheck.faults.storage import MemoryStorage, empty_storage
 from rollcheck.impl.store import Store
 from rollcheck.stateful_tests.judge import Judge
 from rollcheck.stateful_tests.run import GC_THRESHOLD
+from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.steps.operations import Turn
 from rollcheck.stateful_tests.targets import load_target
@@ -67,7 +68,7 @@ def floor():
     runner.run(Turn())
     runner.run(Turn())
     storage = runner.site.storage
-    image, calls, real = storage.image(), [], storage.connection
+    stored, calls, real = storage.stored(), [], storage.connection
 
     class Recording:
         def __getattr__(self, name):
@@ -79,13 +80,13 @@ def floor():
 
     runner.stop("kill")
     storage.connection = Recording()
-    runner.recover_twice(runner.threads[:])
-    [before], [after] = image.files.values(), storage.files().values()
+    recover(runner, runner.threads[:])
+    [before], [after] = stored.image.contents().values(), storage.files().values()
     written = [orjson.loads(line) for line in after[len(before) :].splitlines()]
-    connection, rounds = MemoryStorage(empty_image()).connection, 2000
+    connection, rounds = MemoryStorage(empty_storage()).connection, 2000
     started = time.process_time()
     for _ in range(rounds):
-        connection.deserialize(image.database)
+        connection.deserialize(stored.database)
         for statement in calls:
             connection.execute(*statement).fetchall()
         for record in written:

@@ -39,7 +39,7 @@ from rollcheck.stateful_tests.steps.strikes import (
 
 CRASHES, RETAINS = "images", "retains"
 FOUR = [Turn()] * 4  # A store may decline to compact a short history.
-SYNCS = ("log.sync", "log.sync#2", "log.sync#3", "db.sync")
+SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing writes over.
 
 # Under the claim that it tests: a feature, or `retains`. Under "" it tests none, and is run if
 # the target can take it.
@@ -54,7 +54,6 @@ SCENARIOS: list[tuple[str, Sequence[Step]]] = [
     ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
     ("", [Turn(), ShortWrite(Turn(), "log.append"), Turn()]),
     ("survives-power-loss", [Turn(), PowerLoss(Turn(), END), *FOUR, PowerLoss(Compact(), END)]),
-    *(("survives-power-loss", [Turn(), PowerLoss(IoError(Turn(), at), END)]) for at in SYNCS),
     ("line-logs", [Turn(), TornLine()]),
     ("second-writer", [Turn(), SecondWriter()]),
     ("concurrent-compaction", [*FOUR, Overtaken()]),
@@ -90,10 +89,18 @@ def claims_of(menu: Menu) -> set[str]:
     return {CRASHES, *menu.features, *([RETAINS] if menu.target.profile.retains else [])}
 
 
+def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
+    if "power-loss" in menu.target.profile.survives and IoError in menu.kinds:
+        for during in (Turn(), Compact()):
+            for name, count in menu.points(during).items():
+                for nth in range(1, count + 1)[-SYNCS_MAX:] if ".sync" in name else ():
+                    yield "", [Turn(), Turn(), IoError(during, f"{name}#{nth}".removesuffix("#1"))]
+
+
 def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
     """The scenarios whose faults were asked for, each with its claim if the target makes it."""
     claims = claims_of(menu)
-    for claim, steps in SCENARIOS:
+    for claim, steps in (*SCENARIOS, *failed_syncs(menu)):
         if menu.selects(steps) and claim in (*claims, "", RETAINS):
             yield claim if claim in claims else "", list(steps)
 

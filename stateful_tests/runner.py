@@ -1,6 +1,6 @@
 """Runs steps on one site, keeps the model in step with it, and has everything judged.
 
-Every scenario ends with `settle`, which kills the process and runs the `recovery`. A crash state
+Every scenario ends with `settle`, which ends the process and runs the `recovery`. A crash state
 goes through the same recovery, on a twin of the runner that is given the crash image for its site.
 """
 
@@ -22,7 +22,7 @@ from rollcheck.stateful_tests.judge import NO_FAULT, Judge, Violated
 from rollcheck.stateful_tests.observer import Observer
 from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.step import Step
-from rollcheck.stateful_tests.targets.base import CrashImage, Disturbed, ReadFailed, Site
+from rollcheck.stateful_tests.targets.base import CrashImage, Disturbed, Exited, ReadFailed, Site
 
 scripted = lru_cache(maxsize=64)(Script)  # The crash images of one call all say the same.
 THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
@@ -51,6 +51,7 @@ class Runner:
         self.projections: list[bytes] = []  # As it stood before each of the last few steps.
         self.outcome: Outcome | None = None  # Of the last call that a step made.
         self.interrupted = False  # A call that makes a thread was cut short.
+        self.sync_failed = False  # In the process that is running.
         self.forfeit = False  # It has met a death that it does not claim to survive.
         self.cut_short = self.disturbed = False  # Nothing more can be judged.
         self.broken: list[str] | None = None  # If a list, it takes breaches and the run goes on.
@@ -97,7 +98,7 @@ class Runner:
             return
         if "projection-file" in self.features and not self.injections:
             self.projections = [*self.projections[-3:], self.site.save_projection()]
-        with self.guarded():
+        with self.guarded(), self.reading():
             self.run_nested(step)
         if self.site.copies_beside:
             self.copies.check(self)
@@ -120,9 +121,11 @@ class Runner:
     def settle(self) -> None:
         self.observer.step = None
         if not self.cut_short:
+            # The next process's sync would save what a failed one has dropped.
+            death = self.site.profile.survives[-1] if self.sync_failed else "kill"
             if any(thread.loaded for thread in self.threads):
-                self.strike("kill")
-            self.stop("kill")
+                self.strike(death)
+            self.stop(death)
             recover(self, self.threads[:])
         self.copies.check(self)
 
@@ -139,6 +142,13 @@ class Runner:
             if not self.forfeit:
                 self.observer.breaches.append(Breach.of("operations-succeed", "ok", str(failed)))
             self.verdict()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exited:
+            self.stop("kill")
 
     def verdict(self) -> None:
         if breaches := self.observer.breaches:
@@ -244,7 +254,11 @@ class Runner:
         self.interrupted = True
         if "thread-list" in self.features:
             known = self.strangers | {thread.ref for thread in self.threads}
-            for ref in self.site.threads():
+            listed = None
+            while listed is None:  # If the process has exited, the next one is asked.
+                with self.reading():
+                    listed = self.site.threads()
+            for ref in listed:
                 if ref not in known:
                     self.follow(make(ref))
                     self.threads[-1].loaded, self.threads[-1].established = False, True
@@ -275,7 +289,9 @@ class Runner:
         for seen in {thread: None, self.pick(0) if self.pick(0) is not newest else None: None}:
             self.verdict()
             if seen is not None and seen.loaded:
-                self.observer.look(seen, isinstance(call, calls.Resume), self.projection_due(call))
+                with self.reading():
+                    resumed = isinstance(call, calls.Resume)
+                    self.observer.look(seen, resumed, self.projection_due(call))
         self.verdict()
         return outcome
 
@@ -297,7 +313,7 @@ class Runner:
 
     def count_strikes(self, outcome: Outcome) -> None:
         """Each goes to the step that asked for it. The recovery's own death has none."""
-        if not self.active:
+        if not (self.active or outcome.struck):
             return
         struck = [point[:-1] for point in outcome.points if point.endswith("!")]
         for place, injection in enumerate(self.injections):
@@ -307,10 +323,12 @@ class Runner:
                 if point is None:
                     continue
                 self.judge.points[f"{injection.effect} {point}"] += 1
+                self.sync_failed |= injection.effect == "error" and ".sync" in point
             elif not outcome.raced:
                 continue
             self.fired.add(injection)
-            self.strike([name for name, start in self.active if start <= place][-1])
+            for name in [name for name, start in self.active if start <= place][-1:]:
+                self.strike(name)
         if self.mishap and calls.met(self.mishap, outcome):
             self.strike("summary-fails" if self.mishap == "summary-fails" else "hook-stop")
 
@@ -327,6 +345,7 @@ class Runner:
     def stopped(self, death: Death | None, idle: bool = False) -> None:
         """Unless the process was `idle`, its last write may be torn."""
         self.forfeit |= death not in (None, *self.site.profile.survives)
+        self.sync_failed = False
         for thread in self.threads:
             thread.stop(death)
             if not idle or (death == "power-loss" and (self.forfeit or not thread.current)):

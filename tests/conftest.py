@@ -85,6 +85,13 @@ def cli(tmp_path):
     return run
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "codex" in item.fixturenames:
+            item.add_marker("codex")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

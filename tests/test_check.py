@@ -83,7 +83,7 @@ def test_a_time_that_never_passes_is_refused():
 
 
 def test_a_run_that_checked_nothing_does_not_pass():
-    assert api.check(seconds=0).exit_code == 2
+    assert api.check(seconds=0, faults=[], invariants=["single-writer"]).exit_code == 2
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,11 @@ from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.folds import seam
 from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.menu import Menu
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.steps.edits import TornTail
 from rollcheck.stateful_tests.steps.operations import Fork, Restart, Start, Turn
-from rollcheck.stateful_tests.steps.strikes import Crash, Kill, PowerLoss, Race, Sweep
+from rollcheck.stateful_tests.steps.strikes import Crash, IoError, Kill, PowerLoss, Race, Sweep
 from rollcheck.stateful_tests.targets.reference import ReferenceTarget
 
 REFERENCE = ReferenceTarget("reference")
@@ -109,6 +110,17 @@ def test_a_store_that_changes_a_record_in_place_spoils_no_other():
 
     assert execute(ReferenceTarget("mutant", store_with(Defacing)), [Turn()])
     assert execute(REFERENCE, [Turn()]) is None
+
+
+def test_a_failed_sync_must_be_followed_by_a_write():
+    class Retrying(Logs):
+        async def sync(self, name):
+            await self.disk.sync(name)
+
+    last = Menu(REFERENCE).points(Turn())["log.sync"] - 1  # The projector's comes after it.
+    steps = [Turn(), Turn(), IoError(Turn(), f"log.sync#{last}")]
+    assert "power-loss" in execute(ReferenceTarget("mutant", store_with(Retrying)), steps).faults
+    assert execute(REFERENCE, steps) is None
 
 
 @pytest.mark.parametrize("junk", ["{", "7", None])

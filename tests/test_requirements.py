@@ -22,6 +22,7 @@ ACTIONS = {
     "actions/cache/save": 5,
     "actions/checkout": 5,
     "actions/download-artifact": 7,
+    "actions/setup-node": 5,
     "actions/setup-python": 6,
     "actions/upload-artifact": 6,
 }

@@ -17,6 +17,9 @@ jobs:
         python: ["3.11", "3.14"]
     steps:
       - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}

@@ -222,11 +222,3 @@ class RenamedBeforeSync(Logs):
         await self.disk.append(f"{name}.draft", data)
         await self.disk.rename(f"{name}.draft", name)
         await self.disk.sync(name)
-
-
-@mutant("failed-sync-retried", breaks="resume-equals-live")
-class FailedSyncRetried(Logs):
-    """A failed sync is only tried again. That succeeds, but the data had been dropped."""
-
-    async def sync(self, name: str) -> None:
-        await self.disk.sync(name)

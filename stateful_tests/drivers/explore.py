@@ -102,4 +102,4 @@ def fingerprint(runner: Runner) -> Hashable:
         )
         for t in runner.threads
     ]
-    return runner.site.fingerprint(), runner.turns, runner.interrupted, *threads
+    return runner.site.fingerprint(), runner.turns, runner.interrupted, runner.sync_failed, *threads

@@ -87,6 +87,10 @@ class ReadFailed(Exception):
     """A view could not be read. No fault is active between calls, so the store is at fault."""
 
 
+class Exited(Exception):
+    """A read found that the process had exited, as it may once it has met an I/O error."""
+
+
 class Disturbed(Exception):
     """The harness made a call fail as no real disk would, so nothing that follows counts."""
 

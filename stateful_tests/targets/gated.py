@@ -34,6 +34,7 @@ class GatedSite(Site):
         self.storage = Storage(host, root or host.new_root(), self.stored)
         self.root, self.folder = self.storage.root, self.storage.path
         self.child: Child | None = None
+        self.may_exit = False  # The process has met an I/O error.
         if host.gate:
             host.gate.refused = []
         # A promise to survive power loss is checked against every sync that was ever made.
@@ -122,7 +123,7 @@ class GatedSite(Site):
         return outcome, list(passage.images(self._reopened, self.root))
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
-        child, self.child = self.child, None
+        child, self.child, self.may_exit = self.child, None, False
         try:
             saved = child is not None and death is None and child.exit()
         finally:
@@ -170,7 +171,7 @@ class GatedSite(Site):
 
     def rival(self) -> Self:
         rival = copy(self)
-        rival.child, rival.owned = None, ExitStack()
+        rival.child, rival.may_exit, rival.owned = None, False, ExitStack()
         return rival
 
     def _reopened(self, image: Image) -> Site:
@@ -186,18 +187,21 @@ class GatedSite(Site):
                 storage.write_back()
                 storage.tracked, storage.edited = True, False
         storage.passage, withdrawn = passage, self.withdrawn()
+        may_exit = self.may_exit
         try:
             outcome, hung = self._answered(call, passage)
         finally:
             storage.passage, storage.tracked = Passage(), tracked
-        if not (passage.struck or (outcome.status == "ok" and outcome.saved)):
+        # A program may exit on an I/O error, even after its reply. It may not hang.
+        struck = passage.struck or (may_exit and outcome.status == "died")
+        self.may_exit |= passage.failed and self.child is not None
+        if not (struck or (outcome.status == "ok" and outcome.saved)):
             self.require_undisturbed(withdrawn)
         if self.host.gate and self.host.gate.failure:
             raise HarnessError(f"cannot follow the target's calls: {self.host.gate.failure}")
-        # A program may exit on an I/O error, but not hang.
         return outcome._replace(
             message=self.masked(outcome.message),
-            struck=passage.struck and not (hung and passage.death is None),
+            struck=struck and not (hung and passage.death is None),
             points=tuple(passage.points),
         )
 

@@ -28,7 +28,7 @@ class Passage:
         self.triggers = [Trigger(each) for each in injections if isinstance(each, Strike)]
         self.points: list[str] = []
         self.requests = 0  # To the model.
-        self.struck = False
+        self.struck = self.failed = False  # By any fault, and by an error.
         self.death: Strike | None = None
         self.full: set[str] = set()  # Files whose last write was short, so that the next fails.
         self.looks: list[Look] | None = [] if sweeping else None
@@ -42,6 +42,7 @@ class Passage:
         self.points.append(f"{point}!" if strike else point)
         self.requests += point.startswith("model.")
         self.struck |= strike is not None and point != END
+        self.failed |= strike is not None and strike.effect == "error"
         if strike and strike.death:
             self.death = strike
         return strike

@@ -23,7 +23,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json, Policy
 from rollcheck.model.script import Item, tokens_of
 from rollcheck.stateful_tests.targets import rollouts
-from rollcheck.stateful_tests.targets.base import ReadFailed
+from rollcheck.stateful_tests.targets.base import Exited, ReadFailed
 from rollcheck.stateful_tests.targets.child import Child, Gone
 from rollcheck.stateful_tests.targets.gated import GatedSite
 from rollcheck.stateful_tests.targets.host import Host
@@ -130,6 +130,8 @@ class AdapterSite(GatedSite):
         try:
             return self.request(op, **fields)
         except (Declined, Gone) as error:
+            if self.may_exit and type(error) is Gone:
+                raise Exited from None
             self.require_undisturbed(withdrawn)
             status = "died" if isinstance(error, Gone) else "error"
             raise ReadFailed(self.masked(f"{status}: in `{op}`: {error}")) from None
