@@ -52,15 +52,17 @@ class Copies:
         self.clones.append((runner.twin(runner.site), runner.site.clone(), check))
 
     def keep_images(self, runner: "Runner", performed: Performed, images: list[CrashImage]) -> None:
-        then, call = runner.twin(runner.site), performed.call
+        then, call, profile = runner.twin(runner.site), performed.call, runner.site.profile
         demands = hash(tuple((*t.live, None, *t.behind, t.established) for t in runner.threads))
         legacy = any(each.legacy for each in runner.threads[-1:])
         sort = type(call).__name__, isinstance(call, Converse) and call.script.prompt is None
         for image in images:
             # A real program gets through few, so each mode has its own firsts. So has each reply.
-            apart = legacy and not runner.site.profile.fast, image.strike.at == END and sort
-            state, kind = (image.state, demands), (image.kind, legacy, sort)
-            family = image.family, apart
+            apart = legacy and not profile.fast, image.strike.at == END and sort
+            kind: Hashable = image.kind, legacy, sort
+            if image.strike.death not in profile.survives and "listing" not in profile.features:
+                kind = ()  # Little can be demanded of these, so together they get one share.
+            state, family = (image.state, demands), (image.family, apart)
             self.crashes.append(CrashState(state, kind, family, image, then, performed))
 
     def check(self, runner: "Runner") -> None:

@@ -367,7 +367,9 @@ def _resumed(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
 
 
 def _settled(thread: Thread, outcome: Outcome) -> None:
+    """Only a call that did its work shows that what a failed one left has been written over."""
     thread.current = outcome.status == "ok" and not outcome.struck
+    idle = thread.failed and outcome.ending in ("failed", "interrupted")
     thread.failed |= outcome.status != "ok"
-    if outcome.status == "ok" and outcome.saved:
+    if outcome.status == "ok" and outcome.saved and not idle:
         thread.acknowledge()

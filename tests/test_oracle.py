@@ -12,6 +12,7 @@ from rollcheck.faults.mutants.registry import store_with
 from rollcheck.impl.logs import Logs
 from rollcheck.impl.projector import Projector
 from rollcheck.model.calls import END
+from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.execution import execute
 from rollcheck.stateful_tests.folds import seam
@@ -133,3 +134,19 @@ def test_a_row_that_holds_no_item_is_a_violation(junk):
 
     failure = execute(ReferenceTarget("mutant", store_with(Garbling)), [Turn()])
     assert "rows-equal-log" in [breach.invariant for breach in failure.breaches]
+
+
+@pytest.mark.parametrize("error", [HarnessError("a stray line"), KeyboardInterrupt()])
+def test_what_ends_a_check_inside_a_rule_is_not_hidden_by_hypothesis(monkeypatch, error):
+    """It strikes after choices that an earlier scenario went on from."""
+    run = Runner.run
+
+    def failing(runner, step):
+        if runner.judge.steps_run > 20 and runner.steps == 0:
+            raise error
+        run(runner, step)
+
+    monkeypatch.setattr(Runner, "run", failing)
+    for seed in range(5):
+        with pytest.raises(type(error)):
+            api.check(generated_only=True, faults=["kill"], seed=seed)

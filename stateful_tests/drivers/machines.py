@@ -125,17 +125,21 @@ class Machine(RuleBasedStateMachine):
         self.runner = Runner(self.menu.target.open(), self.judge, type(self).select)
         self.done: list[Step] = []
         self.failure: Failure | None = None
+        self.error: BaseException | None = None
         self.sound = True  # No step is under way, or was cut short by an exception.
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """With a listener, a failure of the harness ends the run instead of being shrunk."""
+        """With a listener, a failure of the harness ends the run instead of being shrunk.
+
+        That waits for the teardown: Hypothesis calls a scenario flaky if it stops drawing early.
+        """
         try:
             yield
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             if type(self).listener is None:
                 raise
-            raise Leave from error
+            self.error, self.sound = self.error or error, False
 
     def perform(self, step: Step | None) -> None:
         """None is the recovery that ends every scenario."""
@@ -162,6 +166,8 @@ class Machine(RuleBasedStateMachine):
                     self.perform(None)
             if listener and self.sound and self.done:
                 listener(self.done, self.failure)
+        if self.error:
+            raise Leave from self.error
 
 
 def machine(
@@ -178,7 +184,7 @@ def machine(
                 self.perform(step)
 
         def dealt(self: Machine) -> None:
-            if deal and not self.failure:
+            if deal and self.sound and not self.failure:
                 with self.guarded():
                     drawn(self, deal(self.runner))
 

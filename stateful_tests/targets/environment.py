@@ -13,7 +13,7 @@ KEPT = """
     NODE_PATH JAVA_HOME GOROOT DOTNET_ROOT GEM_HOME GEM_PATH PYENV_VERSION NODENV_VERSION
     RBENV_VERSION RUSTUP_TOOLCHAIN UV_PYTHON UV_PROJECT_ENVIRONMENT
 """
-# Where version managers keep their toolchains in the real home, unless the variable says.
+# Where toolchains are installed in the real home, unless the variable says.
 TOOLCHAINS = {
     "ASDF_DATA_DIR": ".asdf",
     "FNM_DIR": ".local/share/fnm",
@@ -22,6 +22,7 @@ TOOLCHAINS = {
     "NODENV_ROOT": ".nodenv",
     "NVM_DIR": ".nvm",
     "PYENV_ROOT": ".pyenv",
+    "PYTHONUSERBASE": ".local",
     "RBENV_ROOT": ".rbenv",
     "RUSTUP_HOME": ".rustup",
     "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",

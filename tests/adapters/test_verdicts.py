@@ -48,6 +48,13 @@ def test_a_second_writers_synced_commits_outlast_a_power_loss(broken, gate):
     assert broken("python:stores:SharedDatabase", ["turn", "second-writer", cut]) == [None]
 
 
+def test_a_commit_whose_sync_failed_may_return_until_another_follows(broken, agents_python, gate):
+    steps = ["turn", {"step": "io-error", "at": "db.sync"}]
+    vacuous = {"step": "summary-fails", "during": COMPACT}
+    found = broken(f"openai-agents:{agents_python}", steps, [*steps, vacuous], [*steps, "restart"])
+    assert found == [None] * 3
+
+
 @pytest.mark.parametrize("name", ["PutsItsLastTurnBackLater", "MovesAnotherThreadAside"])
 def test_what_a_sweep_finds_shows_as_one_crash_too(gate, name, tmp_path):
     path, during = tmp_path / "sweep.json", COMPACT if "Turn" in name else {"step": "start"}

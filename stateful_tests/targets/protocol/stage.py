@@ -18,7 +18,7 @@ from rollcheck.stateful_tests.targets.protocol.messages import (
 Reach = Callable[[str, Sequence[str]], Strike | None]  # Takes a point and the possible effects.
 DECLARED_BY = {"model": "model", "hook": "hooks", "event": "events"}
 # Real summaries are Markdown, and longer than the messages of a scenario.
-SUMMARY_BODY = "\n\n## Progress\n" + "\n".join(f"- step {n} of the plan is done" for n in range(12))
+SUMMARY_BODY = "\n\n## Progress\n" + "\n".join(f"- step {n} of the plan is done" for n in range(40))
 
 
 def view_of(shown: Shown | ModelAsk, state: SessionState | None = None) -> View:

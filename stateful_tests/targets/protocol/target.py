@@ -23,7 +23,7 @@ class AdapterTarget(GatedTarget):
     """With no `command`, the host serves its factory."""
 
     steps_budget = 300
-    images_budget = 16
+    images_budget = 24
 
     def __init__(self, host: Host, command: Sequence[str] = ()) -> None:
         super().__init__(host)
