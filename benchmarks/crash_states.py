@@ -23,8 +23,8 @@ from rollcheck.faults.mutants import MUTANTS
 from rollcheck.faults.storage import MemoryStorage, empty_storage
 from rollcheck.impl.store import Store
 from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.run import GC_THRESHOLD
 from rollcheck.stateful_tests.recovery import recover
+from rollcheck.stateful_tests.run import GC_THRESHOLD
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.steps.operations import Turn
 from rollcheck.stateful_tests.targets import load_target

@@ -74,7 +74,12 @@ class RollBack:
     turns: int
 
 
-Call = Start | Resume | Converse | Fork | Revert | RollBack
+@frozen
+class Exit:
+    """End the process cleanly."""
+
+
+Call = Start | Resume | Converse | Fork | Revert | RollBack | Exit
 
 
 # Faults. A point is named like `log.append:compacted#2`: a kind of await, an optional detail

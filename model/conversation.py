@@ -91,6 +91,7 @@ class Thread:
         self.behind: list[State] = []  # Since the last acknowledgement.
         self.past: list[State] = []  # Ever, if some death is not survived.
         self.established = False  # Something was acknowledged, so it must resume.
+        self.only_listed = False  # That is all that says so, and a list need not be synced.
         self.loaded = True
         self.since = "start"  # What last changed history other than a plain turn.
         self.long: frozenset[str] = frozenset()  # User messages that fill a compaction's budget.
@@ -143,7 +144,10 @@ class Thread:
         if state.history and isinstance(unseen := state.history[0], Unseen):
             later = state.history[1:]
             left = shown[: max(len(shown) - len(later), 0)]
-            return unseen.expected(left, self.profile.retains, self.long) + later
+            policy = self.profile.retains
+            if policy == "last-turn" and any(map(_began_unseen, state.turns)):
+                policy = None
+            return unseen.expected(left, policy, self.long) + later
         return state.history
 
     def histories(self, shown: Tokens) -> list[Tokens]:
@@ -189,6 +193,8 @@ class Thread:
         reachable = self.behind
         if death is not None and death not in self.profile.survives:
             reachable, self.established, self.forfeit, self.shown = self.past, False, True, None
+        if death == "power-loss" and self.only_listed:
+            self.established = False
         if self.since != "second-writer" or reachable:
             self.since = "crash" if reachable or len(self.live) > 1 else "resume"
         if reachable or len(self.live) > 1:
@@ -226,6 +232,9 @@ class Thread:
             if request.kind == "turn":
                 due = _replies(next(moves, None))
             elif found := TOKEN.match(request.summary):
+                if prompt and not (summaries or self.profile.summarises_all):
+                    # It may have added the prompt already, and not need it summarised.
+                    self._allow([_prompted(state, said) for state in self.live])
                 summaries = summaries | {found[1]: given}
                 due = [partial(self._compacted, summaries, script.prompt is not None)]
             elif not summaries:
@@ -281,6 +290,11 @@ class Thread:
         return State(history, state.window + 1, state.turns, state.cwds)
 
 
+def _began_unseen(turn: Told) -> bool:
+    """An empty prompt has no token, so no history shows where its turn starts."""
+    return turn.user and not any(token[0] == "u" for token in turn.listable)
+
+
 def _begun(state: State, turn_id: str | None, listable: Tokens, cwd: str | None) -> State:
     turn = Told(turn_id, listable, state.history, state.window)
     cwds = state.cwds if cwd is None or cwd in state.cwds else (*state.cwds, cwd)
@@ -288,6 +302,8 @@ def _begun(state: State, turn_id: str | None, listable: Tokens, cwd: str | None)
 
 
 def _prompted(state: State, said: list[str]) -> State:
+    if state.turns[-1].user:
+        return state
     turn = Told(*state.turns[-1][:4], user=True)
     return State((*state.history, *said), state.window, (*state.turns[:-1], turn), state.cwds)
 

@@ -16,6 +16,7 @@ from rollcheck.stateful_tests.steps.misuse import Misuse
 from rollcheck.stateful_tests.steps.operations import (
     CWDS,
     Compact,
+    Exit,
     Fork,
     LongTurn,
     Page,
@@ -49,6 +50,7 @@ SCENARIOS: list[tuple[str, Sequence[Step]]] = [
     ("", [Turn(), Kill(), Crash(Turn(), END), *FOUR, Crash(Compact(), END)]),
     (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
     (CRASHES, [*FOUR, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
+    (CRASHES, [Turn(), Sweep(Exit())]),
     ("", [Turn(), Turn(), Sweep(Fork())]),
     ("", [Turn(), Turn(), Sweep(Revert())]),
     ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
@@ -94,7 +96,8 @@ def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
         for during in (Turn(), Compact()):
             for name, count in menu.points(during).items():
                 for nth in range(1, count + 1)[-SYNCS_MAX:] if ".sync" in name else ():
-                    yield "", [Turn(), Turn(), IoError(during, f"{name}#{nth}".removesuffix("#1"))]
+                    failed = IoError(during, f"{name}#{nth}".removesuffix("#1"))
+                    yield "", [Turn(), Turn(), PowerLoss(failed, END)]
 
 
 def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:

@@ -104,13 +104,14 @@ def _crashed(crash: CrashState, twin: "Runner") -> None:
     struck = next((each for each in twin.threads if each not in bystanders), None)
     if thread and struck and not outcome.struck:  # What its compaction was seen to keep.
         struck.choices = thread.choices.copy()
-    if strike.at != END:
-        outcome = Outcome("died", requests=outcome.requests[: crash.image.requests], struck=True)
+    if not crash.image.replied:
+        outcome = Outcome("died", requests=outcome.requests[: crash.image.requests])
+    outcome = outcome._replace(struck=outcome.struck or strike.at != END, death=strike.death)
     twin.strike(SWEEP)
     try:
         with twin.guarded():
             with twin.observer.unjudged():
-                twin.apply(Performed(struck, call, effect, outcome._replace(death=strike.death)))
+                twin.apply(Performed(struck, call, effect, outcome))
             for each in twin.threads:
                 each.choices = {}  # Later turns go their own way.
             recover(twin, [each for each in twin.threads if each not in bystanders])

@@ -251,17 +251,20 @@ class Runner:
             self.follow(make(outcome.thread))
             self.threads[-1].current = not outcome.struck
             return
-        self.interrupted = True
-        if "thread-list" in self.features:
-            known = self.strangers | {thread.ref for thread in self.threads}
-            listed = None
-            while listed is None:  # If the process has exited, the next one is asked.
-                with self.reading():
-                    listed = self.site.threads()
-            for ref in listed:
-                if ref not in known:
-                    self.follow(make(ref))
-                    self.threads[-1].loaded, self.threads[-1].established = False, True
+        again, self.interrupted = self.interrupted, True
+        listed: list[str] | None = None if "thread-list" in self.features else []
+        while listed is None:  # If the process has exited, the next one is asked.
+            with self.reading():
+                listed = self.site.threads()
+        new = [
+            ref for ref in listed if ref not in (*self.strangers, *(t.ref for t in self.threads))
+        ]
+        if again:  # There is no telling which of the calls has left it.
+            self.strangers |= set(new)
+        for ref in () if again else new:
+            self.follow(thread := make(ref))
+            thread.loaded, thread.established = False, True
+            thread.only_listed = outcome.death != "power-loss"
 
     def perform(self, thread: Thread | None, call: Call, effect: Effect) -> Outcome:
         """Make a call under the pending faults, update the model, and look at the result."""
@@ -273,7 +276,8 @@ class Runner:
         else:
             outcome = self.site.call(call, self.injections)
         self.outcome, performed = outcome, Performed(thread, call, effect, outcome)
-        if outcome.status == "died" and not (outcome.struck or self.faults or self.turns > 1):
+        worked = self.turns > 1 or (isinstance(call, calls.Converse) and call.script.awkward)
+        if outcome.status == "died" and not (outcome.struck or self.faults or worked):
             self.site.vouch()
             raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
         self.count_strikes(outcome)
@@ -302,7 +306,9 @@ class Runner:
         self.forfeit |= outcome.death not in (None, *self.site.profile.survives)
         effect(self, thread, outcome)
         if outcome.death or outcome.status == "died":
-            self.stopped(outcome.death or "kill", idle=outcome.status != "died")
+            self.stopped(
+                outcome.death or "kill", idle=outcome.status != "died" and not outcome.struck
+            )
 
     def projection_due(self, call: Call) -> bool:
         """Reading it all after every turn would make a long lead-up to a fault cost its square."""
@@ -364,6 +370,7 @@ class Runner:
 def _resumed(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
     assert thread is not None
     thread.loaded, thread.current = outcome.status == "ok", not outcome.struck
+    thread.only_listed &= not thread.loaded
 
 
 def _settled(thread: Thread, outcome: Outcome) -> None:

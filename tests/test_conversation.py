@@ -1,5 +1,11 @@
-from rollcheck.model.calls import ListedTurn, Outcome, Profile
+from itertools import compress
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rollcheck.model.calls import ListedTurn, Outcome, Profile, Request, View
 from rollcheck.model.conversation import State, Thread, may_list
+from rollcheck.model.retention import Unseen
 from rollcheck.model.script import Script
 
 
@@ -62,3 +68,41 @@ def test_a_listing_may_cut_a_turn_elsewhere_but_not_show_a_lost_one_as_completed
     assert allowed(first, ListedTurn("t2", "interrupted", ("u2", "a2")))
     assert not allowed(first, ListedTurn("t2", "completed", ("u2", "a2")))
     assert not allowed(ListedTurn("t2", "interrupted", ("u2",)))
+
+
+def test_a_turn_that_failed_may_keep_any_prefix_even_of_what_the_model_was_sent():
+    thread = thread_after(SAVED)
+    sent = Request("turn", View(()))
+    for _ in thread.converse(Script(2), Outcome("error", requests=(sent,), struck=True)):
+        thread.observe(("u1", "a1", "u2"), None)
+    assert histories(thread) == {"u1 a1", "u1 a1 u2", "u1 a1 u2 a2"}
+
+
+def test_a_forfeit_thread_only_has_to_keep_what_it_has_shown_since():
+    thread = thread_after(SAVED, SAVED)
+    thread.stop("power-loss")
+    assert not thread.contradicts(("a2",))
+    thread.observe(("u1", "a1"), None)
+    list(thread.converse(Script(3), SAVED))
+    assert not thread.contradicts(("u1", "a1"))
+    assert thread.contradicts(("u3", "a3"))
+
+
+OLD = ("s1.0", "u2", "a2", "u3", "a3")
+SOME = st.lists(st.booleans(), min_size=5, max_size=5).map(lambda keep: tuple(compress(OLD, keep)))
+
+
+@given(SOME, SOME, st.integers(0, 5))
+def test_a_free_compaction_may_keep_any_messages_but_remove_only_what_it_read(kept, read, place):
+    unseen = Unseen(OLD, {"s4.0": read}, optional=False)
+    shown = (*kept[:place], "s4.0", *kept[place:])
+    assert unseen.expected(shown, None, ()) == shown
+    assert set(unseen.uncovered(shown)) == set(OLD) - set(kept) - set(read)
+    wrong = [kept, (*shown, "s4.0"), (*shown, "u9"), (*shown, *kept[:1]), ("s4.0", *kept[::-1])]
+    for each in wrong[: 3 + min(len(kept), 2)]:
+        assert unseen.expected(each, None, ()) != each
+
+
+def test_a_summary_stands_for_those_that_it_was_made_from():
+    unseen = Unseen(OLD, {"s4.0": OLD[:3], "s4.1": ("s4.0", *OLD[3:])}, optional=False)
+    assert (unseen.uncovered(("s4.1",)), unseen.uncovered(("s4.0",))) == ([], ["u3", "a3"])

@@ -69,9 +69,11 @@ class Folder:
         size = sum(os.fstat(self.pins[key]).st_size for key in set(names.values()))
         if size > BYTES_MAX:
             raise HarnessError(f"the store's folder holds more than the limit of {BYTES_MAX} bytes")
-        files = {key: self.files[key] for key in self.names_synced.values()}
+        within = {ROOT, *names.values(), *self.names_synced.values()}
+        synced = {name: key for name, key in self.names_synced.items() if name[0] in within}
+        files = {key: self.files[key] for key in synced.values()}
         files |= {key: self._read(key) for key in names.values()}
-        return Image(files, names, dict(self.names_synced))
+        return Image(files, names, synced)
 
     def _names(self) -> Entries:
         names: Entries = {}
@@ -90,7 +92,9 @@ class Folder:
     def _read(self, key: Key) -> File:
         file, status = self.files[key], os.fstat(self.pins[key])
         data = file.data
-        if stat.S_ISREG(status.st_mode):
+        if stat.S_ISREG(status.st_mode) and not status.st_size:
+            data = b""  # A lock file may be unreadable.
+        elif stat.S_ISREG(status.st_mode):
             with open(f"/dev/fd/{self.pins[key]}", "rb", 0) as opened:
                 found = os.pread(opened.fileno(), status.st_size, 0)
             data = data if found == data else found  # Images share what has not changed.
@@ -133,11 +137,13 @@ class Folder:
             change = file.synced.failed_sync if fails else file.synced.sync
             self._note(key, change(file.data, held.process))
         elif not fails:
-            self._sync_names(key)
+            self._sync_names(key, held.path)
 
-    def _sync_names(self, directory: Key) -> None:
+    def _sync_names(self, directory: Key, path: str) -> None:
         """A rename is never split, so a file that has come or gone has all its names saved."""
         now, synced = self._names(), self.names_synced
+        if directory != ROOT and directory not in now.values():  # It may yet be moved in.
+            now |= {(directory, each.name): self.key(each.path) for each in os.scandir(path)}
         changed = {name for name in now.keys() | synced.keys() if now.get(name) != synced.get(name)}
         due = {name for name in changed if name[0] == directory}
         while due:
@@ -149,6 +155,12 @@ class Folder:
                     del synced[name]
             changed -= due
             due = {name for name in changed if {now.get(name), synced.get(name)} & moved}
+
+    def sync_all(self, process: int) -> None:
+        self.names_synced = dict(self.look().names)
+        for key in self.pins:
+            file = self._read(key)
+            self._note(key, file.synced.sync(file.data, process))
 
     def write_back(self) -> None:
         """Take everything as synced, as the kernel makes it in time."""

@@ -22,10 +22,9 @@ RECEIVE, SEND, VALID, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
 SYNC_WAKE_UP, CONTINUE = 1, 1
 NOTICE, RESPONSE = struct.Struct("QI4xi12x6Q"), struct.Struct("QqiI")
 QUIET_SECONDS, LINGER_SECONDS, CALL_NANOSECONDS = 2, 0.003, 20_000_000
-# What is nobody's data: terminals and sinks, a process's own entries, semaphores, nameless memory.
-HARMLESS = re.compile(
-    r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+|shm/sem\..*)$|/proc/\d+/|/memfd:|[^/]|$"
-)
+# What is nobody's data: a process's own entries, semaphores, nameless memory, terminals and sinks.
+HARMLESS = re.compile(r"/dev/shm/sem\.|/proc/\d+/|/memfd:|[^/]|$")
+SINKS = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+)$")
 
 Notice = tuple[int, ...]  # A key, a thread, the call's number and its arguments.
 # Returns what the call is to return, negative for an error, or None to let it be made.
@@ -76,14 +75,14 @@ class Gate:
         """
         with self.lock:
             deadline = time.monotonic() + QUIET_SECONDS
-            while self.released:
-                thread = self.released.pop()
+            for thread in self.released.copy():  # One that makes another call leaves the set.
                 first = ran = _running(thread)
                 while first is not None and ran is not None and ran - first < CALL_NANOSECONDS:
-                    if time.monotonic() > deadline:
+                    if thread not in self.released or time.monotonic() > deadline:
                         break
                     time.sleep(0.0001)
                     ran = _running(thread)
+            self.released.clear()
             yield
 
     def linger(self, until: threading.Event) -> None:
@@ -154,6 +153,8 @@ class Gate:
         for path in (held.path, held.source):
             folders = self.scratch, *self.deciders
             if HARMLESS.match(path) or any(inside(folder, path) for folder in folders):
+                continue
+            if SINKS.match(path) and action in ("open", "write", "truncate"):
                 continue
             # A call that must fail anyway is left to give its own error, which `mkdir -p` expects.
             needs_it = action in ("unlink", "truncate", "label", "connect")

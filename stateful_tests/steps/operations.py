@@ -72,6 +72,9 @@ class LongTurn(Step):
         thread = runner.thread(self.thread)
         return _taken(runner.converse(thread, prompt=self.prompt, overflow=self.overflow))
 
+    def requires_itself(self) -> frozenset[str]:
+        return super().requires_itself() - self.needs | {f"content:{self.prompt}"}
+
 
 @step("compact", area="checkpoints reconstruction", weight=2)
 class Compact(Step):
@@ -97,6 +100,16 @@ class Restart(Step):
         runner.stop(None)
         thread = runner.pick(self.thread)
         return thread is not None and runner.resume(thread)
+
+
+@step("exit", weight=0)
+class Exit(Step):
+    """Exit cleanly, as a call that a fault can strike."""
+
+    def run(self, runner: Runner) -> None:
+        runner.thread(0)
+        runner.perform(None, calls.Exit(), lambda *_: None)
+        runner.stop("kill")
 
 
 @step("fork", needs="fork", area="reconstruction projection")

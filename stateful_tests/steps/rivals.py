@@ -15,7 +15,7 @@ class SecondWriter(Step):
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
-        if not thread.established or thread.behind:
+        if not thread.established or thread.behind or runner.site.may_exit:
             return False
         first, rival = runner.site, runner.site.rival()
         runner.strike()

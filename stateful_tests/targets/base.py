@@ -108,6 +108,7 @@ class CrashImage(NamedTuple):
     state: Hashable  # Equal for equal log bytes and database rows.
     kind: Hashable  # Equal for images that are likely to recover in the same way.
     open: Callable[[], "Site"]
+    replied: bool  # The call had been answered.
     family: Hashable = None  # Coarser than `kind`: a few dozen in all.
 
 
@@ -115,6 +116,7 @@ class Site(ABC):
     profile: Profile
     # A copy of its storage opens beside it. Otherwise it takes this one's place, for good.
     copies_beside = True
+    may_exit = False  # The process has met an I/O error.
 
     @abstractmethod
     def call(self, call: Call, injections: Sequence[Injection] = ()) -> Outcome:

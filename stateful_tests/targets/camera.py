@@ -57,4 +57,4 @@ class Camera:
         family = strike.effect, strike.cut, lead, name.endswith(".draft"), b"\n" in data, ended
         kind = family, strike.unsynced, self.point, self.written
         opener = partial(self.open_site, self.stored._replace(image=image))
-        self.images[state] = CrashImage(strike, self.requests, state, kind, opener, family)
+        self.images[state] = CrashImage(strike, self.requests, state, kind, opener, ended, family)

@@ -9,14 +9,14 @@ import os
 import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from rollcheck.faults.gating.naming import is_shared_memory
 from rollcheck.faults.images import Image
-from rollcheck.model.calls import Call, Death, Injection, Outcome, Profile, Request, Strike
+from rollcheck.model.calls import Call, Death, Exit, Injection, Outcome, Profile, Request, Strike
 from rollcheck.model.copying import copy
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.targets.base import CrashImage, Disturbed, Site, Snapshot, Target
@@ -34,7 +34,6 @@ class GatedSite(Site):
         self.storage = Storage(host, root or host.new_root(), self.stored)
         self.root, self.folder = self.storage.root, self.storage.path
         self.child: Child | None = None
-        self.may_exit = False  # The process has met an I/O error.
         if host.gate:
             host.gate.refused = []
         # A promise to survive power loss is checked against every sync that was ever made.
@@ -208,13 +207,16 @@ class GatedSite(Site):
     def _answered(self, call: Call, passage: Passage) -> tuple[Outcome, bool]:
         hung = False
         try:
-            outcome = self.perform(call)
+            if isinstance(call, Exit):
+                self.connect().exit()
+            outcome = Outcome("ok") if isinstance(call, Exit) else self.perform(call)
             passage.replied.set()
             self.storage.end()
+            self.storage.let_finish()
         except Gone as gone:
             outcome = Outcome("died", requests=self.requests(), message=str(gone))
             hung = isinstance(gone, Hung)
-        with self.host.gate.lock if self.host.gate else nullcontext():
+        with self.storage.undecided():
             if not passage.death:
                 self.storage.passage = Passage()
         if strike := passage.death:

@@ -21,6 +21,7 @@ class Look(NamedTuple):
     image: Image
     write: Write | None
     requests: int
+    replied: bool
 
 
 class Passage:
@@ -34,6 +35,12 @@ class Passage:
         self.looks: list[Look] | None = [] if sweeping else None
         self.replied, self.ended = threading.Event(), False
         self.awaits_end = sweeping or any(each.name == END for each in self.triggers)
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether what the store writes after its reply is of interest too."""
+        waiting = any(each.strike.death and each.left for each in self.triggers)
+        return not self.death and (waiting or self.looks is not None)
 
     def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
         """The strike that falls here, if it is a death or has one of the effects."""
@@ -50,21 +57,23 @@ class Passage:
     def keep(self, point: str, image: Image, write: Write | None = None) -> None:
         assert self.looks is not None
         at = numbered([*(each.removesuffix("!") for each in self.points), point])
-        self.looks.append(Look(at, image, write, self.requests))
+        self.looks.append(Look(at, image, write, self.requests, self.ended))
 
     def images(self, open_site: Callable[[Image], Site], storage: Hashable) -> Iterator[CrashImage]:
-        """The distinct ones. At the end the same bytes must show more."""
+        """The distinct ones. After the reply the same bytes must show more."""
         found, floats = set(), False
         for look in self.looks or ():
             point = look.at.partition("#")[0]
             for strike, image in look.image.crashes(look.at, look.write):
-                if (state := (storage, image.state(), point == END)) not in found:
+                if (state := (storage, image.state(), look.replied)) not in found:
                     found.add(state)
                     # A loader starts from the last record, where a float is the rarest value.
-                    kind = strike.effect, strike.cut, strike.unsynced, point, floats
+                    kind = strike.effect, strike.cut, strike.unsynced, point, floats, look.replied
                     torn = strike.cut not in ("nothing", "in-character")
                     by_point = point == END or (strike.effect == "kill" and not torn)
                     family, opener = kind if by_point else kind[:3], partial(open_site, image)
-                    yield CrashImage(strike, look.requests, state, kind, opener, family)
+                    yield CrashImage(
+                        strike, look.requests, state, kind, opener, look.replied, family
+                    )
             if look.write:
                 floats = FLOAT.search(look.write.data) is not None

@@ -115,7 +115,7 @@ class ReferenceSite(Site):
         actor.begin()
         self.outcome, self.raced = None, False
         tasks = [self._answer(call)]
-        if points.contest and not isinstance(call, calls.Start):
+        if points.contest and not isinstance(call, calls.Start | calls.Exit):
             tasks += [self._rival_projector(call.thread) for _ in range(points.contest.projectors)]
         self.target.run(tasks)
         replied = not points.death and self.outcome is not None and self.outcome.status != "died"
@@ -167,6 +167,8 @@ class ReferenceSite(Site):
         match call:
             case calls.Resume(thread):
                 await store.resume(thread)
+            case calls.Exit():
+                await store.close()
             case calls.Start(legacy):
                 return Outcome("ok", thread=await store.start(DEFAULT_CWD, legacy))
             case calls.Fork(thread, through, subagent):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -19,6 +20,7 @@ from rollcheck.stateful_tests.targets.host import Host
 from rollcheck.stateful_tests.targets.passage import Passage
 
 STORE = "store"
+SPELL_SECONDS, SPELLS_MAX = 0.01, 20
 
 
 class Storage:
@@ -62,6 +64,10 @@ class Storage:
         """Keeps every process from changing the folder, if there is a gate."""
         return self.host.gate.shut() if self.host.gate else nullcontext()
 
+    def undecided(self) -> AbstractContextManager[object]:
+        """Keeps the gate from deciding on a call."""
+        return self.host.gate.lock if self.host.gate else nullcontext()
+
     def catch_up(self) -> None:
         """What the harness has edited by hand is on the disk."""
         if self.edited and self.tracked:
@@ -95,14 +101,22 @@ class Storage:
     def end(self) -> None:
         """The reply has come. Whichever thread learns of it first stops the clock."""
         passage = self.passage
-        if passage.awaits_end and not (passage.ended or passage.death):
-            with self.still():
-                if not passage.ended:
-                    passage.ended = True
-                    if passage.looks is not None:
-                        passage.keep(END, self.look())
-                    if passage.reach(END):
-                        self._signal()
+        with self.still() if passage.awaits_end else self.undecided():
+            if not (passage.ended or passage.death):
+                passage.ended = True
+                if passage.looks is not None:
+                    passage.keep(END, self.look())
+                if passage.awaits_end and passage.reach(END):
+                    self._signal()
+
+    def let_finish(self) -> None:
+        """Wait for what the store writes after its reply, until it is quiet."""
+        passage, passed = self.passage, -1
+        for _ in range(SPELLS_MAX):
+            if not passage.wants_more or passed == len(passage.points):
+                return
+            passed = len(passage.points)
+            time.sleep(SPELL_SECONDS)
 
     def _signal(self) -> None:
         for child in self.children:
@@ -124,10 +138,10 @@ class Storage:
         if held.action == "write" and held.path in passage.full:
             passage.full.remove(held.path)
             return -errno.ENOSPC
-        if point and not passage.ended:
+        if point:
             if passage.looks is not None:
                 passage.keep(point, self.look(), self._write(point, held))
-            if strike := passage.reach(point, ["error"]):
+            if strike := passage.reach(point, [] if passage.ended else ["error"]):
                 return self._strike(strike, point, held)
         if self.tracked:
             self._note(held)
@@ -158,12 +172,15 @@ class Storage:
             self._signal()
         elif held.action == "sync" and self.tracked:
             self.folder.sync(held, fails=True)
+        elif held.action == "sync-all" and self.tracked:
+            self._note(held)  # sync(2) has no way to fail.
         return len(part) or -(errno.ENOSPC if held.action in ("write", "allocate") else errno.EIO)
 
     def _note(self, held: Held) -> None:
         folder = self.folder
         if held.action == "sync-all":
-            self.write_back()
+            with self.still():
+                folder.sync_all(held.process)
         elif held.action == "sync" and os.path.exists(held.handle):
             with self.still():
                 folder.sync(held, fails=False)

@@ -115,6 +115,7 @@ class CodexSite(GatedSite):
             mode = "legacy" if call.legacy else "paginated"
             params = {"historyMode": mode, "cwd": cwd(DEFAULT_CWD), "dynamicTools": [TOOL]}
             return Outcome("ok", thread=self._load(client, "thread/start", params | INSTRUCTIONS))
+        assert not isinstance(call, calls.Exit)
         thread: Json = {"threadId": call.thread}
         loading = thread | INSTRUCTIONS | {"excludeTurns": True}
         match call:
