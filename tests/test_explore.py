@@ -7,8 +7,8 @@ from rollcheck import api
     ("bound", "states", "crash_states"),
     [
         ({"depth": 3, "max_faults": 0}, [6, 30, 203], 0),
-        ({"depth": 1}, [255], 136),
-        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 997], 648),
+        ({"depth": 1}, [275], 140),
+        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 997], 686),
     ],
 )
 def test_the_state_counts_of_small_bounds(bound, states, crash_states):

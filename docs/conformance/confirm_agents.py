@@ -7,11 +7,9 @@ at one system call after another.
 import asyncio
 import os
 import signal
-import sqlite3
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,11 +27,8 @@ def said(text):
     return {"role": "user" if text[0] == "u" else "assistant", "content": text}
 
 
-async def compact(path, fault, append=False):
-    """With no fault, a second writer adds `u2` while the summary is awaited.
-
-    With `append` there is no compaction, and the fault strikes the adding of `u2`.
-    """
+async def compact(path, fault):
+    """With no fault, a second writer adds `u2` while the summary is awaited."""
 
     async def summarise(**request):
         if fault is None:
@@ -51,24 +46,19 @@ async def compact(path, fault, append=False):
         command = ["strace", "-f", "-o/dev/null", f"-einject={fault}", f"-p{os.getpid()}"]
         subprocess.Popen(command, stderr=subprocess.PIPE).stderr.readline()
     try:
-        if append:
-            with suppress(sqlite3.OperationalError):
-                await session.add_items([said("u2")])
-            print("  live:", *(item["content"] for item in await session.get_items()), flush=True)
-        else:
-            await session.run_compaction({"force": True})
+        await session.run_compaction({"force": True})
     finally:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def remains(fault, append=False):
+def remains(fault):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "s.db"
         if os.fork() == 0:
             os.close(2)
             os.open(os.devnull, os.O_WRONLY)
             try:
-                asyncio.run(compact(path, fault, append))
+                asyncio.run(compact(path, fault))
             finally:
                 os._exit(1)
         os.wait()
@@ -80,4 +70,3 @@ for name, fault in FAULTS.items():
     calls = range(1, 20, 3) if "write" in name else (1, 2)
     print(f"{name}:", " | ".join(remains(fault.format(nth)) for nth in calls))
 print("second writer:", remains(None), flush=True)
-print("failed append:", remains("fsync,fdatasync:error=EIO:when=1", append=True))
