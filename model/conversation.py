@@ -21,7 +21,7 @@ from typing import NamedTuple
 from rollcheck.model.calls import Death, ListedTurn, Outcome, Profile, Request
 from rollcheck.model.copying import copy
 from rollcheck.model.retention import Tokens, Unseen, retained
-from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script, tokens_of
+from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script, tokens_anywhere
 
 
 class Told(NamedTuple):
@@ -218,7 +218,7 @@ class Thread:
         moves, begun = iter(script.moves), len(self.behind)
         summaries: dict[str, Tokens] = {}  # Of the compaction under way.
         for request in outcome.requests:
-            given = tokens_of(request.view.items) if request.kind == "summary" else ()
+            given = tokens_anywhere(request.view.items) if request.kind == "summary" else ()
             if request.kind == "turn" or self.profile.summarises_all:
                 summaries = {}
             if not summaries:

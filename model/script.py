@@ -68,6 +68,11 @@ def tokens_of(items: Iterable[Item]) -> tuple[str, ...]:
     return tuple(chain.from_iterable(map(tokens_in, items)))
 
 
+def tokens_anywhere(items: Iterable[Item]) -> tuple[str, ...]:
+    """A summariser may be given the messages in any form, such as one transcript."""
+    return tuple(token for item in items for token in TOKEN.findall(item.text))
+
+
 def told_cwd(items: Sequence[Item]) -> str | None:
     """The working directory that the newest environment message names."""
     for item in reversed(items):

@@ -187,6 +187,9 @@ class Runner:
             self.injections, self.mishap, self.sweeping = pending
 
     def follow(self, thread: Thread) -> None:
+        for other in self.threads[:]:  # The id of a thread that was never saved is free again.
+            if other.ref == thread.ref and not other.established:
+                self.forget(other)
         thread.forfeit = self.forfeit
         self.threads.append(thread)
         if len(self.threads) > THREADS_MAX:
@@ -195,6 +198,7 @@ class Runner:
     def forget(self, thread: Thread) -> None:
         self.threads.remove(thread)
         self.strangers |= {thread.ref}
+        thread.loaded = False
 
     # Calls
 
