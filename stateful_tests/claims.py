@@ -4,11 +4,13 @@ A claim that could not be tested is no pass, and whether it was tested must not 
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 
 from rollcheck.model.calls import END
 from rollcheck.model.script import LONG
-from rollcheck.stateful_tests.judge import Judge
+from rollcheck.stateful_tests.judge import Judge, Violated
 from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.steps.adapters import Overtaken, TornLine
 from rollcheck.stateful_tests.steps.edits import DeleteProjection, ForeignTurn, JunkLine, TornTail
@@ -37,53 +39,71 @@ from rollcheck.stateful_tests.steps.strikes import (
     SummaryFails,
     Sweep,
 )
+from rollcheck.stateful_tests.targets.base import Target
 
 CRASHES, RETAINS = "images", "retains"
-FOUR = [Turn()] * 4  # A store may decline to compact a short history.
+LEADS = (4, 8, 16, 32)  # Turns. A store may decline to compact a short history.
 SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing writes over.
 
-# Under the claim that it tests: a feature, or `retains`. Under "" it tests none, and is run if
-# the target can take it.
-SCENARIOS: list[tuple[str, Sequence[Step]]] = [
-    (RETAINS, [*FOUR, Compact(), Restart(), Turn(), Turn(), Compact()]),
-    ("", [Turn(prompt="cjk", answer="emoji"), Turn(prompt="line-separators")]),
-    ("", [Turn(), Kill(), Crash(Turn(), END), *FOUR, Crash(Compact(), END)]),
-    (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
-    (CRASHES, [*FOUR, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
-    (CRASHES, [Turn(), Sweep(Exit())]),
-    ("", [Turn(), Turn(), Sweep(Fork())]),
-    ("", [Turn(), Turn(), Sweep(Revert())]),
-    ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
-    ("", [Turn(), ShortWrite(Turn(), "log.append"), Turn()]),
-    ("survives-power-loss", [Turn(), PowerLoss(Turn(), END), *FOUR, PowerLoss(Compact(), END)]),
-    ("line-logs", [Turn(), TornLine()]),
-    ("second-writer", [Turn(), SecondWriter()]),
-    ("concurrent-compaction", [*FOUR, Overtaken()]),
-    ("projection-file", [Turn(), Turn(), DeleteProjection()]),
-    ("fork", [Turn(), Fork(), Turn(thread=1)]),
-    ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
-    ("subagents", [Turn(), Fork(subagent=True)]),
-    ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
-    ("legacy", [Start(legacy=True), Turn()]),
-    ("rollback", [Start(legacy=True), Turn(), Turn(), Revert(), Turn()]),
-    ("paging", [Turn(), Turn(), Page()]),
-    ("tools", [Turn(tools=2)]),
-    ("auto-compaction", [Turn(), Turn(overflow="tool")]),
-    ("endings", [Turn(), Turn(ending="failed"), Turn(ending="interrupted")]),
-    ("cancel", [Turn(), Cancel(Turn(), "model.respond")]),
-    ("summary-errors", [*FOUR, SummaryFails(Compact())]),
-    ("hooks", [*FOUR, HookStop(Compact())]),
-    ("settings", [Turn(), Turn(cwd=CWDS[0])]),
-    ("phases", [Turn(phase="commentary")]),
-    ("rate-limits", [Turn(floats=True)]),
-    ("rollout", [Turn(), TornTail()]),
-    ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
-    ("foreign-records", [Turn(), ForeignTurn()]),
-    ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
-    ("misuse", [Turn(), Misuse()]),
-    *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
-    *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
-]
+
+def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
+    """Each under the claim that it tests: a feature, or `retains`.
+
+    One under "" tests none, and is run if the target can take it.
+    """
+    return [
+        (RETAINS, [*lead, Compact(), Restart(), *lead, Compact()]),
+        ("", [Turn(prompt="cjk", answer="emoji"), Turn(prompt="line-separators")]),
+        ("", [Turn(), Kill(), Crash(Turn(), END), *lead, Crash(Compact(), END)]),
+        (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
+        (CRASHES, [*lead, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
+        (CRASHES, [Turn(), Sweep(Exit())]),
+        ("", [Turn(), Turn(), Sweep(Fork())]),
+        ("", [Turn(), Turn(), Sweep(Revert())]),
+        ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
+        ("", [Turn(), ShortWrite(Turn(), "log.append"), Turn()]),
+        ("survives-power-loss", [Turn(), PowerLoss(Turn(), END)]),
+        ("", [*lead, PowerLoss(Compact(), END)]),
+        ("line-logs", [Turn(), TornLine()]),
+        ("second-writer", [Turn(), SecondWriter()]),
+        ("concurrent-compaction", [*lead, Overtaken()]),
+        ("projection-file", [Turn(), Turn(), DeleteProjection()]),
+        ("fork", [Turn(), Fork(), Turn(thread=1)]),
+        ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
+        ("subagents", [Turn(), Fork(subagent=True)]),
+        ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
+        ("legacy", [Start(legacy=True), Turn()]),
+        ("rollback", [Start(legacy=True), Turn(), Turn(), Revert(), Turn()]),
+        ("paging", [Turn(), Turn(), Page()]),
+        ("tools", [Turn(tools=2)]),
+        ("auto-compaction", [Turn(), Turn(overflow="tool")]),
+        ("endings", [Turn(), Turn(ending="failed"), Turn(ending="interrupted")]),
+        ("cancel", [Turn(), Cancel(Turn(), "model.respond")]),
+        ("summary-errors", [*lead, SummaryFails(Compact())]),
+        ("hooks", [*lead, HookStop(Compact())]),
+        ("settings", [Turn(), Turn(cwd=CWDS[0])]),
+        ("phases", [Turn(phase="commentary")]),
+        ("rate-limits", [Turn(floats=True)]),
+        ("rollout", [Turn(), TornTail()]),
+        ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
+        ("foreign-records", [Turn(), ForeignTurn()]),
+        ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
+        ("misuse", [Turn(), Misuse()]),
+        *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
+        *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
+    ]
+
+
+def lead_to_compaction(target: Target) -> list[Step]:
+    """Turns after which the store compacts when asked, if it ever does."""
+    judge = Judge(target.profile, ())
+    with closing(Runner(target.open(), judge)) as runner, suppress(Violated):
+        for turns in LEADS:
+            for step in (*[Turn()] * (turns - runner.steps), Compact()):
+                runner.run(step)
+            if judge.steps[Compact.name]:
+                return [Turn()] * turns
+    return [Turn()] * LEADS[0]
 
 
 def claims_of(menu: Menu) -> set[str]:
@@ -103,7 +123,7 @@ def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
 def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
     """The scenarios whose faults were asked for, each with its claim if the target makes it."""
     claims = claims_of(menu)
-    for claim, steps in (*SCENARIOS, *failed_syncs(menu)):
+    for claim, steps in (*scenarios(lead_to_compaction(menu.target)), *failed_syncs(menu)):
         if menu.selects(steps) and claim in (*claims, "", RETAINS):
             yield claim if claim in claims else "", list(steps)
 

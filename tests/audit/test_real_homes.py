@@ -406,7 +406,7 @@ ITEMS = {
 }
 
 
-@pytest.mark.parametrize("binary", ["codex", "codex_0_153"])
+@pytest.mark.parametrize("binary", ["codex", "codex_0_153", "codex_0_177"])
 def test_project_stores_the_rows_that_codex_does(request, tmp_path, binary):
     with closing(CodexTarget(request.getfixturevalue(binary))) as t, closing(t.open()) as site:
         thread = Thread(site)
