@@ -170,9 +170,9 @@ class Thread:
         }
         if chosen:
             self.choices |= chosen
-            self.live, self.behind, self.past = (
-                list(map(self._chosen, states)) for states in (self.live, self.behind, self.past)
-            )
+            self.live = list(dict.fromkeys(map(self._chosen, self.live)))
+            self.behind = list(map(self._chosen, self.behind))
+            self.past = list(map(self._chosen, self.past))
         if cwd is not None:
             self.live = [State(*state[:3], (cwd,)) for state in self.live]
 
@@ -180,6 +180,8 @@ class Thread:
         def seen(history: Tokens) -> Tokens:
             return self.choices.get(history[0], history[:1]) + history[1:] if history else ()
 
+        if seen(state.history[:1]) == state.history[:1]:
+            return state
         turns = tuple(
             each._replace(history_before=seen(each.history_before)) for each in state.turns
         )
