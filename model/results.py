@@ -7,6 +7,7 @@ from attrs import Factory, define, frozen
 from rollcheck.model.records import Json
 
 RESULT_VERSION = 1
+NO_FAULT = "none"  # Stands for a fault in `by_fault`.
 TEXT_MAX = 300
 ENTRIES_MAX = 60
 

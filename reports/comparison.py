@@ -6,8 +6,8 @@ fixed only if the newer run could have found it; otherwise it is *not rechecked*
 
 from typing import NamedTuple
 
-from rollcheck.model.results import Result, Violation
-from rollcheck.reports.matrix import NO_FAULT, broken, faults_of
+from rollcheck.model.results import NO_FAULT, Result, Violation
+from rollcheck.reports.matrix import broken, faults_of
 from rollcheck.reports.timeline import nested
 
 

@@ -2,10 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from rollcheck.model.results import Result, Violation
+from rollcheck.model.results import NO_FAULT, Result, Violation
 
 State = Literal["violated", "known", "held", "not checked"]
-NO_FAULT = "none"
 
 
 class Cell(NamedTuple):

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from rollcheck.model.calls import END
 from rollcheck.model.script import LONG
 from rollcheck.stateful_tests.judge import Judge, Violated
-from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.menu import Menu, selected
 from rollcheck.stateful_tests.runner import Runner
 from rollcheck.stateful_tests.step import Step
 from rollcheck.stateful_tests.steps.adapters import Overtaken, TornLine
@@ -124,7 +124,7 @@ def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
     """The scenarios whose faults were asked for, each with its claim if the target makes it."""
     claims = claims_of(menu)
     for claim, steps in (*scenarios(lead_to_compaction(menu.target)), *failed_syncs(menu)):
-        if menu.selects(steps) and claim in (*claims, "", RETAINS):
+        if selected(steps, menu.faults) and claim in (*claims, "", RETAINS):
             yield claim if claim in claims else "", list(steps)
 
 

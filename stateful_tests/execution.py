@@ -34,14 +34,19 @@ class Failure(NamedTuple):
         return "died: " in str(self.breaches[0].observed)
 
 
+def _blamed(steps: Sequence[Step], violated: Violated) -> list[str]:
+    """In place of a sweep, the last step: the one crash that it was narrowed to."""
+    narrowed = [step.name for step in steps[-1:] if SWEEP in violated.faults]
+    return [name for name in violated.faults if name != SWEEP] + narrowed
+
+
 def failure_of(steps: Sequence[Step], violated: Violated) -> Failure:
     """A sweep that failed becomes the one crash that did it. Those that passed add nothing."""
-    steps, faults = steps[: violated.steps], violated.faults
+    steps = steps[: violated.steps]
     done = [step.during or step if isinstance(step, Sweep) else step for step in steps]
     if violated.strike and isinstance(steps[-1], Sweep):
         done[-1] = steps[-1].narrowed(violated.strike)
-        faults = [done[-1].name if name == SWEEP else name for name in faults]
-    return Failure(done, violated.breaches, faults, specimen=violated.specimen)
+    return Failure(done, violated.breaches, _blamed(done, violated), specimen=violated.specimen)
 
 
 def execute(
@@ -109,7 +114,5 @@ def recover_saved(
                 runner.observer.accept_log(thread)
             recover(runner, [each for each in runner.threads if each.ref in specimen.written])
         except Violated as violated:
-            struck = [step.name for step in steps[-1:] if SWEEP in violated.faults]
-            faults = [name for name in violated.faults if name != SWEEP] + struck
-            return Failure(steps, violated.breaches, faults, recorder.evidence())
+            return Failure(steps, violated.breaches, _blamed(steps, violated), recorder.evidence())
     return None

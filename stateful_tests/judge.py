@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from rollcheck.stateful_tests.specimens import Specimen
     from rollcheck.stateful_tests.step import Step
 
-NO_FAULT = "none"
-
 
 class Violated(AssertionError):
     """`faults` had struck, and `steps` of the scenario led there."""

@@ -24,6 +24,12 @@ def fault_kinds() -> list[str]:
     return [name for name, kind in STEPS.items() if kind.fault]
 
 
+def selected(steps: Iterable[Step], faults: Collection[str] | None) -> bool:
+    """Whether each of their faults was asked for. None asks for all."""
+    used = {nested.name for step in steps for nested in step.chain() if nested.fault}
+    return faults is None or used <= set(faults)
+
+
 class Menu:
     """`faults` selects kinds of fault by name. None selects all that the target supports."""
 
@@ -50,11 +56,6 @@ class Menu:
 
     def allows(self, steps: Iterable[Step]) -> bool:
         return all(type(nested) in self.kinds for step in steps for nested in step.chain())
-
-    def selects(self, steps: Iterable[Step]) -> bool:
-        """Whether each of their faults was asked for."""
-        faults = {nested.name for step in steps for nested in step.chain() if nested.fault}
-        return self.faults is None or faults <= set(self.faults)
 
     def opening(self, chooser: Chooser, legacy: bool = True) -> list[Step]:
         """How a scenario starts: with its settings, and a thread that has something to lose."""

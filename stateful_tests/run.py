@@ -98,16 +98,16 @@ class Run:
         self.findings.accept(runnable)
 
     @contextmanager
-    def saving(self, folder: Path | None, who: str = "the run") -> Iterator[None]:
-        """Keep a result file up to date, so that a kill loses no finding and passes for no pass."""
+    def saving(self, folders: Sequence[Path], who: str = "the run") -> Iterator[None]:
+        """Keep result files up to date, so that a kill loses no finding and passes for no pass."""
 
         def save(*errors: str) -> None:
             result = self.finish()
-            try:
-                if folder:
+            for folder in folders:
+                try:
                     save_result(evolve(result, errors=[*result.errors, *errors]), folder)
-            except OSError as error:
-                self.findings.report_error(f"cannot save the result: {error.strerror}")
+                except OSError as error:
+                    self.findings.report_error(f"cannot save the result: {error.strerror}")
 
         self.saver = partial(save, f"{who} {UNFINISHED}")
         self.saver()

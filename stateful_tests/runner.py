@@ -15,10 +15,10 @@ from rollcheck.model.conversation import Change, State, Thread, declined
 from rollcheck.model.copying import copy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.observations import Called, CommitSeen
-from rollcheck.model.results import Breach
+from rollcheck.model.results import NO_FAULT, Breach
 from rollcheck.model.script import Mishap, Script
 from rollcheck.stateful_tests.copies import Copies, CrashState, Performed, rehearse
-from rollcheck.stateful_tests.judge import NO_FAULT, Judge, Violated
+from rollcheck.stateful_tests.judge import Judge, Violated
 from rollcheck.stateful_tests.observer import Observer
 from rollcheck.stateful_tests.recovery import recover
 from rollcheck.stateful_tests.step import Step

@@ -185,5 +185,5 @@ def _running(
 ) -> Iterator[Run]:
     with closing(load_target(target, options.env)) as loaded:
         run = Run(command, target, loaded, options, progress, shard)
-        with _publishing(run.result, options.out), run.saving(options.out):
+        with _publishing(run.result, options.out), run.saving([options.out] if options.out else []):
             yield run

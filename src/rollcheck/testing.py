@@ -23,6 +23,7 @@ from rollcheck.model.results import Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.stateful_tests import plugins, scenario
+from rollcheck.stateful_tests.menu import selected
 from rollcheck.stateful_tests.run import require_lists
 
 
@@ -94,8 +95,7 @@ def conformance(
         @pytest.fixture
         def replayed(self, path: Path) -> Result:
             """A fixture, so that pytest shows a failure of the harness as an error."""
-            used = {each.name for step in dict(saved)[path] for each in step.chain() if each.fault}
-            if options.get("faults") is not None and not used <= set(options["faults"]):
+            if not selected(dict(saved)[path], options.get("faults")):
                 pytest.skip("has a fault that is not selected")
             try:
                 return api.replay(path, target, **options)

@@ -19,6 +19,7 @@ from rollcheck.stateful_tests.drivers.replay import noting_misses
 from rollcheck.stateful_tests.execution import Failure, execute_whole
 from rollcheck.stateful_tests.guide import Guide
 from rollcheck.stateful_tests.images import Novelty
+from rollcheck.stateful_tests.menu import selected
 from rollcheck.stateful_tests.run import Run, require_core
 from rollcheck.stateful_tests.step import Step
 
@@ -30,7 +31,7 @@ def run_saved(run: Run, saved: Iterable[tuple[Path, list[Step]]]) -> None:
         missing = run.menu.missing(steps)
         if missing:
             run.result.skipped.append(f"{path.name}: needs {', '.join(missing)}")
-        elif not run.menu.selects(steps):
+        elif not selected(steps, run.options.faults):
             run.result.skipped.append(f"{path.name}: has a fault that is not selected")
         elif not run.over:
             # Ours are shrunk already, and some aim at points that only Codex has.

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -52,20 +52,11 @@ def work(worker: str, folders: list[Path]) -> None:
         return
     steps = options.steps and -(-options.steps // PLAN.workers)
     plugins.load(options.plugins)
-    with closing(load_target(PLAN.target, options.env)) as target, ExitStack() as stack:
+    with closing(load_target(PLAN.target, options.env)) as target:
         own = evolve(options, seconds=seconds, steps=steps)
         run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
-        savers = []
-        for folder in folders:
-            stack.enter_context(run.saving(folder, f"worker {worker}"))
-            savers.append(run.saver)
-
-        def save() -> None:
-            for saver in savers:
-                saver()
-
-        run.saver = save
-        Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
+        with run.saving(folders, f"worker {worker}"):
+            Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
 
 
 def require_parent(share: float, status: str) -> None:
