@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
-from rollcheck.stateful_tests.drivers.machines import SETTINGS, Leave, machine
-from rollcheck.stateful_tests.judge import Judge, Violated
-from rollcheck.stateful_tests.menu import Menu, fault_kinds
-from rollcheck.stateful_tests.recovery import recover
-from rollcheck.stateful_tests.targets.reference import ReferenceTarget
+from rollcheck.stateful_tests.choosing.menu import Menu, fault_kinds
+from rollcheck.stateful_tests.machines import SETTINGS, Leave, machine
+from rollcheck.stateful_tests.running.checker import Judge, Violated
+from rollcheck.stateful_tests.running.recovery import recover
+from rollcheck.targets.reference import ReferenceTarget
 
 CRASHES = ("crash", "power-loss", "kill")
 
@@ -36,7 +36,7 @@ def baseline(store, seed, cpu_limit):
 
     with closing(ReferenceTarget("baseline", store, real_files=True)) as target:
         menu = Menu(target, [kind for kind in fault_kinds() if kind != "crash-sweep"])
-        judge = Judge(target.profile)
+        judge = Judge(target.claims)
 
         class ByHand(machine("interleaved", menu, judge, listener)):
             def perform(self, step):

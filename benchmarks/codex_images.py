@@ -13,12 +13,12 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
 
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.recovery import recover
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.steps.operations import Compact, Fork, Restart, Revert, Turn
-from rollcheck.stateful_tests.steps.strikes import Crash, Sweep
-from rollcheck.stateful_tests.targets.codex.target import CodexTarget
+from rollcheck.faults.deaths import Crash, Sweep
+from rollcheck.stateful_tests.operations import Compact, Fork, Restart, Revert, Turn
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.recovery import recover
+from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.targets.codex.target import CodexTarget
 
 STEPS = [
     *(Turn(), Turn(tools=1), Compact(), Turn(), Restart(), Turn(overflow="tool")),
@@ -52,7 +52,7 @@ class Lenient(Judge):
 
 def rerun(target, steps, strike):
     """Like the check of an image, only the thread that was struck takes turns."""
-    with closing(Runner(target.open(), Lenient(target.profile))) as runner:
+    with closing(Runner(target.open(), Lenient(target.claims))) as runner:
         for step in steps[:-1]:
             runner.run(step)
         runner.run(Crash(steps[-1], strike.at))
@@ -77,7 +77,7 @@ def main(binary, length, sample):
                     rerun(target, steps[: crash.then.steps], strike)
 
     with closing(CodexTarget(binary)) as target:
-        meter, judge = Meter(target), Lenient(target.profile)
+        meter, judge = Meter(target), Lenient(target.claims)
         with meter.measuring("all"), closing(Runner(target.open(), judge, select)) as runner:
             for step in steps:
                 runner.run(Sweep(step))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rollcheck.model import calls
 from rollcheck.model.script import Script
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.targets import load_target
 
 SUITE = "from rollcheck.testing import conformance\nTestStore = conformance(steps={n})\n"
 # What is timed, the unit of its input, the small and the large size, and its arguments.

@@ -20,14 +20,14 @@ from baseline import baseline
 
 from rollcheck import api
 from rollcheck.faults.mutants import MUTANTS
-from rollcheck.faults.storage import MemoryStorage, empty_storage
+from rollcheck.faults.storage.simulated import MemoryStorage, empty_storage
 from rollcheck.impl.store import Store
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.recovery import recover
+from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.run import GC_THRESHOLD
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.steps.operations import Turn
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.recovery import recover
+from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.targets import load_target
 
 KILL_LIMIT = 18  # CPU seconds. A search that runs out counts as this.
 RATE_SECONDS = 20
@@ -64,7 +64,7 @@ def rate_of(command, seed):
 def floor():
     """Seconds of SQLite and orjson alone for one check: its statements, and its lines of JSON."""
     target = load_target("reference")
-    runner = Runner(target.open(), Judge(target.profile))
+    runner = Runner(target.open(), Judge(target.claims))
     runner.run(Turn())
     runner.run(Turn())
     storage = runner.site.storage

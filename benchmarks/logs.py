@@ -21,7 +21,7 @@ from contextlib import closing
 
 from rollcheck.model import calls
 from rollcheck.model.script import Script
-from rollcheck.stateful_tests.targets.codex.target import CodexTarget
+from rollcheck.targets.codex.target import CodexTarget
 
 ID = re.compile(rb"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}|msg_\d+_\d+")
 ORDINAL = re.compile(rb'(?<="ordinal":)\d+')
@@ -140,7 +140,7 @@ def main():
     options = parser.parse_args()
     os.environ["ROLLCHECK_TIMEOUT"] = "3600"
     with closing(CodexTarget(options.codex)) as target, closing(target.open()) as site:
-        print(f"Codex {target.profile.version}; load {os.getloadavg()[0]:.1f}")
+        print(f"Codex {target.claims.version}; load {os.getloadavg()[0]:.1f}")
         seed = Seed(site)
         for name in options.shape or SHAPES:
             lines = seed.grow(options.megabytes * 10**6, *SHAPES[name])

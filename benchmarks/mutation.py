@@ -28,12 +28,12 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from mutmut.mutation.file_mutation import create_mutations
 
 import rollcheck.impl
-from rollcheck.faults.process import decode
-from rollcheck.stateful_tests.drivers.swarm import Fuzzer
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.menu import fault_kinds
+from rollcheck.faults.lines import decode
+from rollcheck.stateful_tests.choosing.menu import fault_kinds
+from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 from rollcheck.stateful_tests.run import Options, Run
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.targets import load_target
 
 IMPL = Path(rollcheck.impl.__file__).parent
 EQUIVALENTS = Path(__file__).with_name("mutation_equivalents.txt")

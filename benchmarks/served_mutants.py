@@ -10,14 +10,14 @@ from contextlib import closing
 
 from attrs import evolve
 
+from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
 from rollcheck.faults.mutants import MUTANTS
-from rollcheck.stateful_tests.drivers.swarm import Fuzzer
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.menu import Menu
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 from rollcheck.stateful_tests.run import Options, Run
-from rollcheck.stateful_tests.shrinker import shrink
-from rollcheck.stateful_tests.steps.strikes import Crash, PowerLoss, Sweep
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.stateful_tests.triage.shrinker import shrink
+from rollcheck.targets import load_target
 
 STEPS_MAX = 12_000
 TRIES_MAX = 15
@@ -37,9 +37,9 @@ class OutsideMenu(Menu):
 
 
 class Hunt(Run):
-    def __init__(self, name, features):
+    def __init__(self, name, capabilities):
         simulated = load_target(f"mutant:{name}")
-        simulated.profile = evolve(simulated.profile, features=features)
+        simulated.claims = evolve(simulated.claims, capabilities=capabilities)
         super().__init__("fuzz", name, simulated, Options(steps=STEPS_MAX))
         self.menu, self.name, self.tried, self.kill = OutsideMenu(simulated), name, set(), None
 
@@ -70,7 +70,7 @@ def main(names):
             if name in INVISIBLE:
                 print(f"{name:<34}NOT VISIBLE: {INVISIBLE[name]}")
                 continue
-            hunt = Hunt(name, reference.profile.features)
+            hunt = Hunt(name, reference.claims.capabilities)
             Fuzzer(hunt).go()
             if hunt.kill is None:
                 verdict = f"SURVIVED, with {len(hunt.tried)} scenarios tried over the protocol"

@@ -2,10 +2,11 @@
 
 import orjson
 
-from rollcheck.faults.process import decode
-from rollcheck.faults.tears import torn
+from rollcheck.faults.lines import decode
+from rollcheck.faults.storage.tears import torn
 from rollcheck.impl import wire
-from rollcheck.model.records import TERMINALS, Json, Record
+from rollcheck.model.codex.records import TERMINALS, Record
+from rollcheck.model.records import Json
 
 NOW = 1_800_000_000
 METADATA = ("token_count", {"info": None, "rate_limits": None, "note": "断电"})

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import orjson
 
 from rollcheck.faults import damage
-from rollcheck.model.records import SUMMARY_OPENING, Json, message
+from rollcheck.model.codex.records import SUMMARY_OPENING, message
+from rollcheck.model.records import Json
 
 Piece = Callable[[str], list[tuple[str, Json]]]  # From a turn id to records.
 WINDOW_ID = "00000000-0000-7000-9000-000000000001"

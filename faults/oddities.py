@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from rollcheck.faults.foreign import LETTER, SUMMARY
-from rollcheck.model.records import BAD, BLANK, Json, message
+from rollcheck.model.codex.records import BAD, BLANK, message
+from rollcheck.model.records import Json
 
 TIME = "2027-01-15T08:00:00.000Z"
 

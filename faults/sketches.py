@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from rollcheck.faults.damage import NOW, records_of, terminated
 from rollcheck.impl import wire
-from rollcheck.model.records import BAD, SUMMARY_OPENING, Json, message
+from rollcheck.model.codex.records import BAD, SUMMARY_OPENING, message
+from rollcheck.model.records import Json
 
 KINDS = (
     *("other", "start", "end", "abort", "prompt", "prompt-shown", "answer", "answer-shown"),

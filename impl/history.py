@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import orjson
 
-from rollcheck.model import records
-from rollcheck.model.records import Json, message
+from rollcheck.model.claims import USER_BUDGET
+from rollcheck.model.codex import records
+from rollcheck.model.codex.records import message
+from rollcheck.model.records import Json
 
 
 def tokens_in(size: int) -> int:
@@ -20,7 +22,7 @@ def truncated(text: str, tokens: int) -> str:
     return f"{head}…{tokens_in(len(data) - 4 * tokens)} tokens truncated…{tail}"
 
 
-def replacement(history: list[Json], summary: str, budget: int = records.USER_BUDGET) -> list[Json]:
+def replacement(history: list[Json], summary: str, budget: int = USER_BUDGET) -> list[Json]:
     """The newest user messages that fit the budget, then the summary."""
     kept = [message("user", summary or records.NO_SUMMARY)]
     for item in filter(records.is_prompt, reversed(history)):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from rollcheck.impl import wire
 from rollcheck.impl.ports import Disk, Refused, StoreError
-from rollcheck.model.records import BLANK, Json, Record
+from rollcheck.model.codex.records import BLANK, Record
+from rollcheck.model.records import Json
 
 ID_LENGTH = 36
 

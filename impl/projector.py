@@ -6,7 +6,8 @@ from functools import partial
 from rollcheck.impl.logs import Logs, Span, rollout_id
 from rollcheck.impl.ports import Database
 from rollcheck.impl.reducer import Change, Cursor, ItemChange, Stopped, TurnChange, reduce, snapshot
-from rollcheck.model.records import Policy, Position
+from rollcheck.model.claims import Policy
+from rollcheck.model.codex.records import Position
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS thread_history_projection_state (

@@ -9,8 +9,9 @@ cuts them from history.
 from collections.abc import AsyncIterator, Iterable
 
 from rollcheck.impl import history, wire, world
-from rollcheck.model import records
-from rollcheck.model.records import Json, Record, Restored, Window
+from rollcheck.model.codex import records
+from rollcheck.model.codex.records import Record, Restored, Window
+from rollcheck.model.records import Json
 
 
 class Segment:

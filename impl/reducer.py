@@ -6,7 +6,9 @@ from typing import NamedTuple
 import orjson
 
 from rollcheck.impl.ports import StoreError
-from rollcheck.model.records import BAD, BLANK, IN_PROGRESS, Json, Policy, Position, Record, texts
+from rollcheck.model.claims import Policy
+from rollcheck.model.codex.records import BAD, BLANK, IN_PROGRESS, Position, Record, texts
+from rollcheck.model.records import Json
 
 
 class Stopped(StoreError):

@@ -16,8 +16,9 @@ from rollcheck.impl.ports import ModelError, Ports, Prompt, Reply
 from rollcheck.impl.projector import Projector
 from rollcheck.impl.reducer import Stopped
 from rollcheck.impl.writer import Writer
-from rollcheck.model import records
-from rollcheck.model.records import Json, Restored, Window, message, texts
+from rollcheck.model.codex import records
+from rollcheck.model.codex.records import Restored, Window, message, texts
+from rollcheck.model.records import Json
 
 INSTRUCTIONS = "Be brief."
 CONTEXT_WINDOW = 1_000_000

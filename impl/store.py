@@ -14,7 +14,9 @@ from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
 from rollcheck.impl.session import Session, settings_of
 from rollcheck.impl.writer import Writer
-from rollcheck.model.records import BAD, BLANK, Json, Policy, Record, Restored
+from rollcheck.model.claims import Policy
+from rollcheck.model.codex.records import BAD, BLANK, Record, Restored
+from rollcheck.model.records import Json
 
 
 class Store:

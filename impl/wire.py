@@ -7,8 +7,9 @@ from typing import Any
 
 import orjson
 
-from rollcheck.model import records
-from rollcheck.model.records import BAD, BLANK, COUNT, NUMBER, Json, Record, is_contextual, texts
+from rollcheck.model.codex import records
+from rollcheck.model.codex.records import BAD, BLANK, COUNT, NUMBER, Record, is_contextual, texts
+from rollcheck.model.records import Json
 
 Shape = tuple[tuple[str, bool, Any], ...]
 

@@ -1,6 +1,7 @@
 """World state: what the model is told about its environment, and RFC 7386 patches to it."""
 
-from rollcheck.model.records import Json, message
+from rollcheck.model.codex.records import message
+from rollcheck.model.records import Json
 
 
 def world_of(cwd: str) -> Json:

@@ -1,36 +1,11 @@
 """What the harness asks of a target, the faults that go with a call, and what comes back."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
 
-from rollcheck.model.records import ItemRow, Policy, Position, Restored, TurnRow
+from rollcheck.model.claims import Death
 from rollcheck.model.script import Ending, Item, Mishap, Script
-
-Death = Literal["kill", "power-loss"]
-
-
-@frozen
-class Profile:
-    """What a target declares about itself, and is then held to."""
-
-    name: str
-    version: str = ""
-    features: frozenset[str] = frozenset()
-    # What a compaction keeps beside its summary: the newest user messages within budget (before
-    # it), the last turn's messages (after it), or nothing. With None the store is free to choose.
-    retains: Literal["user-messages", "last-turn", "nothing"] | None = None
-    survives: tuple[Death, ...] = ("kill",)  # What an acknowledgement is good against.
-    second_writer: Literal["refused", "shared"] = "refused"
-    ordinals: Policy = "strict"
-    repeatable: bool = False  # Equal steps always give equal results.
-    fast: bool = False  # A step takes about a millisecond, so a search need not husband them.
-
-    @property
-    def summarises_all(self) -> bool:
-        """By Codex's rules a compaction is one request, which holds the whole history."""
-        return "rollout" in self.features and self.retains is not None
-
 
 # Calls
 
@@ -117,22 +92,12 @@ Injection = Strike | Contest
 # Results
 
 
-class Inner(NamedTuple):
-    """Session state that only an in-process target can show."""
-
-    state: Restored
-    prefill: int | None
-    history_version: int
-    flags: tuple[bool, ...]
-    instructions: str
-
-
 class View(NamedTuple):
     """The history that the model is sent, or would be sent next."""
 
     items: tuple[Item, ...]
     window: int | None = None
-    inner: Inner | None = None
+    inner: Any = None
 
 
 class Request(NamedTuple):
@@ -146,15 +111,8 @@ class Event(NamedTuple):
 
     name: str
     item_id: str | None = None
-    inner: Inner | None = None
+    inner: Any = None
     message: str = ""
-
-
-class Commit(NamedTuple):
-    """One transaction that changed the projection."""
-
-    before: dict[str, Position]
-    after: dict[str, Position]
 
 
 class Outcome(NamedTuple):
@@ -168,7 +126,7 @@ class Outcome(NamedTuple):
     struck: bool = False  # An injected fault fired.
     points: tuple[str, ...] = ()  # The awaits passed, in order. A struck one ends in "!".
     events: tuple[Event, ...] = ()
-    commits: tuple[Commit, ...] = ()
+    commits: tuple[Any, ...] = ()
     raced: bool = False  # Another projector ran before the reply.
     death: Death | None = None  # What ended the process, in the call or at its `END`.
 
@@ -184,17 +142,3 @@ class ListedTurn(NamedTuple):
     id: str
     status: str
     tokens: tuple[str, ...]  # Of its user and assistant messages.
-
-
-class Rows(NamedTuple):
-    """The stored projection of one rollout file."""
-
-    position: Position | None
-    turns: dict[str, TurnRow]
-    items: dict[str, dict[str, ItemRow]]
-
-
-class LogFile(NamedTuple):
-    name: str
-    data: bytes
-    end: int | None = None  # Where an ancestor's share of the thread ends.

@@ -18,7 +18,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from rollcheck.model.calls import Death, ListedTurn, Outcome, Profile, Request
+from rollcheck.model.calls import ListedTurn, Outcome, Request
+from rollcheck.model.claims import Claims, Death
 from rollcheck.model.copying import copy
 from rollcheck.model.retention import Tokens, Unseen, retained
 from rollcheck.model.script import DEFAULT_CWD, LONG, TOKEN, Ending, Move, Script, tokens_anywhere
@@ -85,8 +86,8 @@ def declined(script: Script, outcome: Outcome) -> bool:
 
 
 class Thread:
-    def __init__(self, ref: str, profile: Profile, legacy: bool, states: list[State]) -> None:
-        self.ref, self.profile, self.legacy = ref, profile, legacy
+    def __init__(self, ref: str, claims: Claims, legacy: bool, states: list[State]) -> None:
+        self.ref, self.claims, self.legacy = ref, claims, legacy
         self.live = states
         self.behind: list[State] = []  # Since the last acknowledgement.
         self.past: list[State] = []  # Ever, if some death is not survived.
@@ -118,7 +119,7 @@ class Thread:
 
     @property
     def listed(self) -> bool:
-        return "listing" in self.profile.features and not self.legacy
+        return "listing" in self.claims.capabilities and not self.legacy
 
     def ended_turns(self) -> list[str]:
         """Ids of the turns that have ended in every allowed state."""
@@ -132,7 +133,7 @@ class Thread:
 
     def leave(self, states: list[State]) -> None:
         self.behind += states
-        if len(self.profile.survives) < 2:
+        if len(self.claims.survives) < 2:
             self.past += states
 
     def narrow(self, keep: Callable[[State], bool]) -> None:
@@ -144,7 +145,7 @@ class Thread:
         if state.history and isinstance(unseen := state.history[0], Unseen):
             later = state.history[1:]
             left = shown[: max(len(shown) - len(later), 0)]
-            policy = self.profile.retains
+            policy = self.claims.retains
             if policy == "last-turn" and any(map(_began_unseen, state.turns)):
                 policy = None
             return unseen.expected(left, policy, self.long) + later
@@ -193,7 +194,7 @@ class Thread:
     def stop(self, death: Death | None) -> None:
         """The process ended, cleanly if `death` is None."""
         reachable = self.behind
-        if death is not None and death not in self.profile.survives:
+        if death is not None and death not in self.claims.survives:
             reachable, self.established, self.forfeit, self.shown = self.past, False, True, None
         if death == "power-loss" and self.only_listed:
             self.established = False
@@ -221,7 +222,7 @@ class Thread:
         summaries: dict[str, Tokens] = {}  # Of the compaction under way.
         for request in outcome.requests:
             given = tokens_anywhere(request.view.items) if request.kind == "summary" else ()
-            if request.kind == "turn" or self.profile.summarises_all:
+            if request.kind == "turn" or self.claims.summarises_all:
                 summaries = {}
             if not summaries:
                 if prompt and (request.kind == "turn" or f"u{script.number}" in given):
@@ -234,7 +235,7 @@ class Thread:
             if request.kind == "turn":
                 due = _replies(next(moves, None))
             elif found := TOKEN.match(request.summary):
-                if prompt and not (summaries or self.profile.summarises_all):
+                if prompt and not (summaries or self.claims.summarises_all):
                     # It may have added the prompt already, and not need it summarised.
                     self._allow([_prompted(state, said) for state in self.live])
                 summaries = summaries | {found[1]: given}
@@ -262,7 +263,7 @@ class Thread:
             self._allow([_ended(state, script.ending, True, script.cwd) for state in settled])
         # A turn that failed may keep any prefix. But where a request is the only view there is,
         # an acknowledgement covers what the last one showed.
-        if outcome.status != "ok" or (ending != "completed" and "live" in self.profile.features):
+        if outcome.status != "ok" or (ending != "completed" and "live" in self.claims.capabilities):
             kept = {state.history for state in self.live}
             self.live = self.live + [s for s in dict.fromkeys(passed) if s.history not in kept]
 
@@ -283,8 +284,8 @@ class Thread:
         self.leave(self.live)
 
     def _compacted(self, summaries: dict[str, Tokens], automatic: bool, state: State) -> State:
-        self.since, policy = "compaction", self.profile.retains
-        if self.profile.summarises_all:
+        self.since, policy = "compaction", self.claims.retains
+        if self.claims.summarises_all:
             history = retained(policy, state.history, tuple(summaries), self.long)
         else:
             unseen = Unseen(state.history, summaries, automatic and policy is None)

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from rollcheck.model.calls import Call, Commit, Inner, ListedTurn, Outcome, Rows, View
+from rollcheck.model.calls import Call, ListedTurn, Outcome, View
 from rollcheck.model.conversation import Thread
-from rollcheck.model.projection import Projection
-from rollcheck.model.records import Record, Restored
 from rollcheck.model.retention import Tokens
 from rollcheck.model.script import Script
 
@@ -53,68 +51,6 @@ class ThreadsSeen(NamedTuple):
     listed: list[str]
 
 
-class LogGrew(NamedTuple):
-    """The target has written to one file."""
-
-    thread: Thread
-    before: bytes
-    after: bytes
-    lines: list[tuple[bytes, Record]]  # The new whole lines.
-    last_ordinal: int | None  # Of the last record before them.
-    highest_ordinal: int | None  # Of any line before them, decodable or not.
-    glued: list[bytes]  # Those of the lines that are no record, but end with one.
-
-
-class LogSeen(NamedTuple):
-    """The fold of a thread's lineage, when nothing is waiting to be written."""
-
-    thread: Thread
-    folded: Restored
-    tokens: Tokens
-    view: View | None
-    fresh: bool  # The session was just built from the log.
-
-
-class RowsSeen(NamedTuple):
-    """One file's stored projection beside the model's."""
-
-    thread: Thread
-    rows: Rows
-    at_offset: Projection  # Of the log up to the stored offset.
-    at_end: Projection
-    size: int
-
-
-class CommitSeen(NamedTuple):
-    commit: Commit
-
-
-class InstallSeen(NamedTuple):
-    """A compaction that ran to its completion event in an in-process target."""
-
-    before: Inner
-    after: Inner
-    mid_turn: bool
-    turn_id: str | None
-    records: list[Record] | None  # From the checkpoint on. None if they are not saved yet.
-
-
-class TurnSeen(NamedTuple):
-    """A turn or manual compaction that no fault touched, in an in-process target."""
-
-    thread: Thread
-    script: Script
-    outcome: Outcome
-    before: Inner
-    after: Inner
-    records: list[Record]  # All that it wrote.
-
-
 class MisuseSeen(NamedTuple):
     outcome: Outcome
     mention: str  # What a clear error names.
-
-
-class LineRead(NamedTuple):
-    expected: tuple[str, bool, int | None, bool]  # Kind, boundary, window number, has a time.
-    record: Record

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from attrs import frozen
 
-from rollcheck.model.records import USER_BUDGET
+from rollcheck.model.claims import USER_BUDGET
 
 TOKEN = re.compile(r"#([uacos]\d+(?:\.\d+)?)#")
 CWD = re.compile(r"<cwd>(.*?)</cwd>")

@@ -11,9 +11,9 @@ from pathlib import Path
 import rollcheck.stateful_tests.steps  # noqa: F401  (the built-in ones come first)
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
+from rollcheck.model.step import STEPS
 from rollcheck.stateful_tests.scenario import require_known
-from rollcheck.stateful_tests.step import STEPS
-from rollcheck.stateful_tests.targets.base import ALL_FEATURES
+from rollcheck.targets.base import ALL_CAPABILITIES
 
 GROUP = "rollcheck"
 
@@ -41,9 +41,9 @@ def _require_known_features() -> None:
     for name, kind in STEPS.items():
         choices = (a.feature(v) for a in kind.arguments.values() for v in (*a.common, *a.rare))
         needs = [*sorted(kind.needs), *filter(None, choices)]
-        require_known(needs, ALL_FEATURES, f"the step {name}", "feature")
+        require_known(needs, ALL_CAPABILITIES, f"the step {name}", "feature")
     for name, invariant in INVARIANTS.items():
-        require_known(sorted(invariant.needs), ALL_FEATURES, f"the invariant {name}", "feature")
+        require_known(sorted(invariant.needs), ALL_CAPABILITIES, f"the invariant {name}", "feature")
 
 
 @cache

@@ -13,15 +13,16 @@ from attrs import Factory, evolve, frozen
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import InvariantCount, Result
+from rollcheck.model.step import SWEEP, Step
 from rollcheck.reports.files import save_result
-from rollcheck.stateful_tests import claims, known
-from rollcheck.stateful_tests.execution import Failure, execute_whole
-from rollcheck.stateful_tests.findings import SHRINK_SECONDS, Findings
-from rollcheck.stateful_tests.images import Novelty
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.step import SWEEP, Step
-from rollcheck.stateful_tests.targets.base import Target
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.choosing.novelty import Novelty
+from rollcheck.stateful_tests.drivers import fixed as claims
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.execution import Failure, execute_whole
+from rollcheck.stateful_tests.triage import known
+from rollcheck.stateful_tests.triage.grouping import SHRINK_SECONDS, Findings
+from rollcheck.targets.base import Target
 
 CORE = "resume-equals-live"
 UNFINISHED = "had not finished"
@@ -68,8 +69,8 @@ class Run:
                 raise HarnessError(f"unknown invariant {name!r}: see `rollcheck list invariants`")
         self.target, self.options, self.progress = target, options, progress
         self.menu = Menu(target, options.faults)
-        self.judge = Judge(target.profile, options.invariants)
-        self.result = Result(command, spec, target.profile.version, options.seed, shard=shard)
+        self.judge = Judge(target.claims, options.invariants)
+        self.result = Result(command, spec, target.claims.version, options.seed, shard=shard)
         self.result.limits = list(target.limits)
         self.findings = Findings(
             target, self.result, options.out, options.invariants, options.plugins, options.env
@@ -185,7 +186,7 @@ class Run:
 
     def finish(self) -> Result:
         """Bring the result up to date. It can be called more than once."""
-        result, judge, features = self.result, self.judge, self.target.profile.features
+        result, judge, capabilities = self.result, self.judge, self.target.claims.capabilities
         result.seconds = round(time.monotonic() - self.started, 3)
         result.cpu_seconds = round(self.cpu_time() - self.cpu_started, 3)
         result.crash_states = judge.crash_states
@@ -199,7 +200,7 @@ class Run:
             name: InvariantCount(
                 invariant.rule,
                 judge.invariants[name],
-                sorted(invariant.needs - features),
+                sorted(invariant.needs - capabilities),
                 judge.faults_under(name),
             )
             for name, invariant in sorted(INVARIANTS.items())

@@ -12,7 +12,7 @@ import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in ste
 from rollcheck.impl import wire
 from rollcheck.model.errors import HarnessError, suggestion
 from rollcheck.model.records import Json
-from rollcheck.stateful_tests.step import STEPS, Argument, Step
+from rollcheck.model.step import STEPS, Argument, Step
 
 VERSION = 1
 BYTES_MAX = 4 << 20

@@ -13,9 +13,9 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.stateful_tests import plugins
-from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, machine
-from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.machines import AREAS, SETTINGS, machine
+from rollcheck.targets import load_target
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
-from rollcheck.stateful_tests.targets.host import Host
+from rollcheck.targets.host import Host
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

@@ -14,7 +14,7 @@ from rollcheck import api
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.corpus import Corpus
+from rollcheck.stateful_tests.drivers.corpus import Corpus
 
 
 def wait_for(condition):

@@ -8,15 +8,15 @@ import time
 import pytest
 
 from rollcheck import api
+from rollcheck.faults.deaths import Crash, HookStop, Kill, PowerLoss, SummaryFails
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.step import CALLS, STEPS
-from rollcheck.stateful_tests.steps.operations import Compact, Restart, Start, Turn
-from rollcheck.stateful_tests.steps.strikes import Crash, HookStop, Kill, PowerLoss, SummaryFails
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.model.step import CALLS, STEPS
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.operations import Compact, Restart, Start, Turn
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.targets import load_target
 
 
 def test_the_reference_holds_and_everything_is_exercised():
@@ -155,7 +155,7 @@ def test_a_named_fault_that_never_took_effect_does_not_pass(cli, tmp_path, comma
 
 def checked(steps):
     target = load_target("reference")
-    judge = Judge(target.profile)
+    judge = Judge(target.claims)
     assert execute(target, steps, judge) is None
     return judge
 

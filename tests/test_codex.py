@@ -14,12 +14,13 @@ import pytest
 from rollcheck import api
 from rollcheck.model.calls import Converse, Resume, Start
 from rollcheck.model.script import Script, tokens_of
-from rollcheck.stateful_tests import scenario, specimens
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.steps import operations, rivals, strikes
-from rollcheck.stateful_tests.steps.operations import Compact, Turn
-from rollcheck.stateful_tests.targets.codex.target import CodexTarget
+from rollcheck.stateful_tests import operations, scenario
+from rollcheck.stateful_tests.operations import Compact, Turn
+from rollcheck.stateful_tests.running import saved as specimens
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.stateful_tests.steps import rivals, strikes
+from rollcheck.targets.codex.target import CodexTarget
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def test_every_operation_holds_when_storage_is_sound(target):
         Turn(),
         operations.Restart(),
     ]
-    judge = Judge(target.profile)
+    judge = Judge(target.claims)
     assert execute(target, steps, judge) is None
     assert all(judge.steps[step.name] for step in steps)
     for name in ("resume-equals-live", "hook-stops", "single-writer", "rows-equal-log"):
@@ -60,7 +61,7 @@ def test_a_sweep_checks_images_that_recover(target, gate):
     def some_kills(runner, images):
         return [image for image in images if image.image.strike.effect == "kill"][::12]
 
-    judge = Judge(target.profile)
+    judge = Judge(target.claims)
     assert execute(target, [Turn(), strikes.Sweep(Turn())], judge, some_kills) is None
     assert judge.crash_states >= 4
 
@@ -91,7 +92,7 @@ def test_replay_falls_back_on_the_saved_image(target, codex, gate, tmp_path):
     path = tmp_path / "harmless.json"
     path.write_text(scenario.dumps([Turn()]))
     image = specimens.path_beside(path)
-    image.write_bytes(specimens.dumps(failure.specimen, target.profile))
+    image.write_bytes(specimens.dumps(failure.specimen, target.claims))
     [violation] = api.replay(path, f"codex:{codex}").violations
     assert (violation.invariant, violation.observed) == (
         failure.invariant,

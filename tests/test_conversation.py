@@ -3,7 +3,8 @@ from itertools import compress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollcheck.model.calls import ListedTurn, Outcome, Profile, Request, View
+from rollcheck.model.calls import ListedTurn, Outcome, Request, View
+from rollcheck.model.claims import Claims
 from rollcheck.model.conversation import State, Thread, may_list
 from rollcheck.model.retention import Unseen
 from rollcheck.model.script import Script
@@ -11,7 +12,7 @@ from rollcheck.model.script import Script
 
 def thread_after(*outcomes, survives=("kill",)):
     thread = Thread(
-        "t", Profile("p", features=frozenset({"listing"}), survives=survives), False, [State()]
+        "t", Claims("p", capabilities=frozenset({"listing"}), survives=survives), False, [State()]
     )
     for number, outcome in enumerate(outcomes, 1):
         list(thread.converse(Script(number), outcome._replace(turn=f"t{number}")))

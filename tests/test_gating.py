@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollcheck.faults.durability import PAGE, UNSYNCED, Synced
-from rollcheck.faults.gating.naming import point_of_append
-from rollcheck.faults.tears import CUTS, SECTOR, landed
-from rollcheck.model.calls import END, Outcome, Profile, Resume, Strike
+from rollcheck.faults.storage.durability import PAGE, UNSYNCED, Synced
+from rollcheck.faults.storage.naming import point_of_append
+from rollcheck.faults.storage.tears import CUTS, SECTOR, landed
+from rollcheck.model.calls import END, Outcome, Resume, Strike
+from rollcheck.model.claims import Claims
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.scenario import POINT
-from rollcheck.stateful_tests.targets.gated import GatedSite
-from rollcheck.stateful_tests.targets.host import GATED, Host
+from rollcheck.targets.gated import GatedSite
+from rollcheck.targets.host import GATED, Host
 
 INTERPRETER = """
 import ctypes, mmap, os, sqlite3, subprocess, threading, time
@@ -78,19 +79,19 @@ class PythonSite(GatedSite):
 @pytest.fixture(scope="module")
 def host(gate):
     with closing(Host({})) as host:
-        assert host.features == GATED, host.limits
+        assert host.capabilities == GATED, host.limits
         yield host
 
 
 @pytest.fixture
 def site(host):
-    with closing(PythonSite(host, Profile("python"))) as site:
+    with closing(PythonSite(host, Claims("python"))) as site:
         yield site
 
 
 @pytest.fixture
 def durable(host):
-    with closing(PythonSite(host, Profile("python", survives=("kill", "power-loss")))) as site:
+    with closing(PythonSite(host, Claims("python", survives=("kill", "power-loss")))) as site:
         yield site
 
 
@@ -239,7 +240,7 @@ append('draft', b'12'); os.rename('draft', 'final'); sync('.'); open('final', 'w
     images = site.images(code)
     assert len(images) > 15
     for strike, files in images.items():
-        with closing(PythonSite(host, site.profile)) as fresh:
+        with closing(PythonSite(host, site.claims)) as fresh:
             outcome = fresh.run(code, strike)
             assert outcome.death == strike.effect
             assert outcome.status == ("ok" if strike.at == END else "died")
@@ -367,7 +368,7 @@ def test_a_change_outside_the_scratch_folders_is_refused(site, tmp_path, code):
 
 def test_closing_leaves_no_process_descriptor_or_folder(gate):
     before = sorted(os.listdir("/proc/self/fd"))
-    with closing(Host({})) as host, closing(PythonSite(host, Profile("python"))) as site:
+    with closing(Host({})) as host, closing(PythonSite(host, Claims("python"))) as site:
         detach = "setsid sh -c 'echo $$ > pid; exec sleep 60' </dev/null >/dev/null 2>&1 &"
         site.run(f"subprocess.run({detach!r}, shell=True)")
         site.run("while not (os.path.exists('pid') and os.path.getsize('pid')): time.sleep(0.01)")

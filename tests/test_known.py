@@ -5,16 +5,16 @@ import pytest
 from attrs import evolve
 
 from rollcheck import api
+from rollcheck.faults.deaths import HookStop, PowerLoss
+from rollcheck.faults.edits import DeleteProjection, Garble
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests import known
-from rollcheck.stateful_tests.causes import traits
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.merging import merged
-from rollcheck.stateful_tests.shrinker import shrink
-from rollcheck.stateful_tests.steps.edits import DeleteProjection, Garble
-from rollcheck.stateful_tests.steps.operations import Revert, Turn
-from rollcheck.stateful_tests.steps.strikes import HookStop, PowerLoss
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.reports.merging import merged
+from rollcheck.stateful_tests.operations import Revert, Turn
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.stateful_tests.triage import known
+from rollcheck.stateful_tests.triage.causes import traits
+from rollcheck.stateful_tests.triage.shrinker import shrink
+from rollcheck.targets import load_target
 
 # Two bugs that both lose history on resume, and a store that has both.
 BOTH = """

@@ -48,7 +48,7 @@ def test_a_survivor_fails_the_command(cli, tmp_path):
     (tmp_path / "harmless.py").write_text(
         "from rollcheck.extend import mutant\n"
         "from rollcheck.impl.writer import Writer\n"
-        "from rollcheck.stateful_tests.targets.reference import ReferenceTarget\n"
+        "from rollcheck.targets.reference import ReferenceTarget\n"
         "ReferenceTarget.steps_budget = 50\n"
         "mutant('harmless', breaks='ordinals-rise')(type('Same', (Writer,), {}))\n"
     )

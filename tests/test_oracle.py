@@ -7,6 +7,9 @@ from contextlib import closing
 import pytest
 
 from rollcheck import api
+from rollcheck.faults.deaths import Crash, IoError, Kill, PowerLoss, Race, Sweep
+from rollcheck.faults.edits import TornTail
+from rollcheck.faults.lines import seam
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.faults.mutants.registry import store_with
 from rollcheck.impl.logs import Logs
@@ -14,21 +17,18 @@ from rollcheck.impl.projector import Projector
 from rollcheck.model.calls import END
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.folds import seam
-from rollcheck.stateful_tests.judge import Judge
-from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.steps.edits import TornTail
-from rollcheck.stateful_tests.steps.operations import Fork, Restart, Start, Turn
-from rollcheck.stateful_tests.steps.strikes import Crash, IoError, Kill, PowerLoss, Race, Sweep
-from rollcheck.stateful_tests.targets.reference import ReferenceTarget
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.operations import Fork, Restart, Start, Turn
+from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.targets.reference import ReferenceTarget
 
 REFERENCE = ReferenceTarget("reference")
 
 
 def judged(*steps):
-    judge = Judge(REFERENCE.profile)
+    judge = Judge(REFERENCE.claims)
     assert execute(REFERENCE, steps, judge) is None
     return judge
 
@@ -62,7 +62,7 @@ def test_the_first_recovery_of_an_image_is_judged_in_full():
 
 def test_the_same_bytes_are_checked_again_once_the_model_demands_more():
     with closing(REFERENCE.open()) as site:
-        runner, kept = Runner(site, Judge(REFERENCE.profile)), []
+        runner, kept = Runner(site, Judge(REFERENCE.claims)), []
         runner.select = lambda _, images: kept.extend(images) or []
         for step in (Turn(), Sweep(Restart()), Sweep(Restart())):
             runner.run(step)

@@ -19,7 +19,8 @@ from rollcheck import api
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
 from rollcheck.reports.publish import publish
-from rollcheck.stateful_tests import known, scenario
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.triage import known
 
 BROKEN = "mutant:no-writer-lock"
 FINDING = BROKEN, "--faults", "second-writer"

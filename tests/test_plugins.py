@@ -2,9 +2,9 @@ from typing import get_args
 
 import pytest
 
+from rollcheck import catalogue
 from rollcheck.reports.files import load_result
-from rollcheck.stateful_tests import catalogue
-from rollcheck.stateful_tests.targets.protocol import capabilities, messages
+from rollcheck.targets.protocol import capabilities, messages
 
 
 def test_a_plugin_that_exits_gives_no_verdict(cli, tmp_path):
@@ -39,8 +39,8 @@ def test_an_unknown_feature_is_an_error(cli, tmp_path, source):
 def test_the_catalogue_has_every_feature_that_an_adapter_can_have():
     greeting = dict.fromkeys(["name", *capabilities.BY_FIELD], "any")
     greeting["capabilities"] = get_args(messages.Capability)
-    features = capabilities.profile_of(greeting, frozenset()).features
-    assert features - {row[0] for row in catalogue.TABLES["features"]()} == set()
+    capabilities = capabilities.claims_from(greeting, frozenset()).capabilities
+    assert capabilities - {row[0] for row in catalogue.TABLES["capabilities"]()} == set()
 
 
 def test_the_report_of_a_replay_names_its_plugins(cli, tmp_path):

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from rollcheck.cli import app
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.proofs import Contract, Twin
-from rollcheck.stateful_tests.proofs import prover
+from rollcheck.proofs import prover
+from rollcheck.proofs.declaring import Contract, Twin
 
 HERE = sys.modules[__name__]
 

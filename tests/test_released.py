@@ -13,7 +13,7 @@ import pytest
 from rollcheck import api
 from rollcheck.reports.files import load_result
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.corpus import Corpus
+from rollcheck.stateful_tests.drivers.corpus import Corpus
 
 RELEASED = Path(__file__).parent / "released/v1"
 

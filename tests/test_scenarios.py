@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollcheck.model.chooser import Swarm, every
 from rollcheck.model.errors import HarnessError
+from rollcheck.model.step import STEPS
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.menu import Menu
-from rollcheck.stateful_tests.step import STEPS
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.choosing.chooser import Swarm, every
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.targets import load_target
 
 MENU = Menu(load_target("reference"))
 WORDS = st.sampled_from(["step", "steps", "during", "at", "cut", "thread", "behaviours", *STEPS])

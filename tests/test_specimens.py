@@ -14,18 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollcheck import api
-from rollcheck.faults.durability import UNSYNCED, Synced
-from rollcheck.faults.images import ROOT, File, Image
-from rollcheck.model.calls import Profile
+from rollcheck.faults.storage.durability import UNSYNCED, Synced
+from rollcheck.faults.storage.images import ROOT, File, Image
+from rollcheck.model.claims import Claims
 from rollcheck.model.conversation import State, Thread, Told
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.retention import Unseen
-from rollcheck.stateful_tests import specimens
-from rollcheck.stateful_tests.targets import load_target
-from rollcheck.stateful_tests.targets.base import Snapshot
+from rollcheck.stateful_tests.running import saved as specimens
+from rollcheck.targets import load_target
+from rollcheck.targets.base import Snapshot
 
 RELEASED = Path(__file__).parent / "released/v1/images"
-PROFILE = Profile("store", "\ud83d")  # JSON in UTF-8 cannot hold this version.
+PROFILE = Claims("store", "\ud83d")  # JSON in UTF-8 cannot hold this version.
 NAMES = st.text("aé\udcff \n", min_size=1, max_size=3)
 FILES = st.builds(lambda data, synced: File(data, Synced(synced)), st.binary(), st.binary())
 
@@ -69,8 +69,8 @@ def test_an_image_of_version_1_may_not_name_a_file_outside_its_store(tmp_path, n
         archive.writestr("model.json", '{"target": ["python", ""], "threads": []}')
         archive.writestr(name, "")
     with pytest.raises(HarnessError, match="outside the store"):
-        specimens.load(path, Profile("python"))
-    assert specimens.load(path, Profile("python", "another release")) is None
+        specimens.load(path, Claims("python"))
+    assert specimens.load(path, Claims("python", "another release")) is None
 
 
 @pytest.mark.parametrize(

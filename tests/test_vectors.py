@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from rollcheck.cli import app
+from rollcheck.faults.lines import whole_lines
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.impl.store import Store
+from rollcheck.logtools.audit import reading
+from rollcheck.logtools.vectors import conformance, folder, reader, releases
+from rollcheck.logtools.vectors.differences import differences
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.audit import reading
-from rollcheck.stateful_tests.folds import whole_lines
-from rollcheck.stateful_tests.targets.codex.target import CodexTarget
-from rollcheck.stateful_tests.vectors import conformance, folder, reader, releases
-from rollcheck.stateful_tests.vectors.differences import differences
+from rollcheck.targets.codex.target import CodexTarget
 
 ROOT = Path(__file__).parents[1]
 ROLLCHECK = shlex.join([sys.executable, "-m", "rollcheck"])

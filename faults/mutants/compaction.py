@@ -4,7 +4,8 @@ from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl import history, world
 from rollcheck.impl.ports import ModelError, Prompt
 from rollcheck.impl.session import SUMMARY_PREFIX, Aborted, Session, advanced
-from rollcheck.model.records import Json, is_summary, message, texts
+from rollcheck.model.codex.records import is_summary, message, texts
+from rollcheck.model.records import Json
 
 
 @mutant("checkpoint-not-written", breaks="resume-equals-live")

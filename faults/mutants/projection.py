@@ -10,7 +10,7 @@ from rollcheck.impl.projector import Projector
 from rollcheck.impl.reducer import Change, Cursor, Stopped
 from rollcheck.impl.session import Session
 from rollcheck.impl.store import Store
-from rollcheck.model.records import BAD, Position, Record
+from rollcheck.model.codex.records import BAD, Position, Record
 
 
 def replaced(sql: str, old: str, new: str) -> str:

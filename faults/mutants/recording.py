@@ -8,7 +8,8 @@ from rollcheck.impl.logs import Logs
 from rollcheck.impl.ports import StoreError
 from rollcheck.impl.session import Flags, Session
 from rollcheck.impl.store import Store
-from rollcheck.model.records import BAD, Json, Record, Restored
+from rollcheck.model.codex.records import BAD, Record, Restored
+from rollcheck.model.records import Json
 
 
 @mutant("context-lacks-policy", breaks="records-well-formed")

@@ -5,7 +5,8 @@ from rollcheck.impl.logs import Span
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.session import Session
 from rollcheck.impl.store import Store
-from rollcheck.model.records import BAD, Json, Record, Restored
+from rollcheck.model.codex.records import BAD, Record, Restored
+from rollcheck.model.records import Json
 
 
 class Unbounded(Reconstruction):

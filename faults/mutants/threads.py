@@ -6,7 +6,8 @@ from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl.logs import Logs, Span
 from rollcheck.impl.session import Session
 from rollcheck.impl.store import Store
-from rollcheck.model.records import Json, Record
+from rollcheck.model.codex.records import Record
+from rollcheck.model.records import Json
 
 
 @mutant("no-writer-lock", breaks="single-writer")

@@ -7,7 +7,8 @@ from rollcheck.impl.ports import StoreError
 from rollcheck.impl.session import Session
 from rollcheck.impl.store import Store
 from rollcheck.impl.writer import Writer
-from rollcheck.model.records import BAD, BLANK, Json, Record
+from rollcheck.model.codex.records import BAD, BLANK, Record
+from rollcheck.model.records import Json
 
 
 @mutant("tail-not-terminated", breaks="records-on-fresh-lines")

@@ -1,17 +1,6 @@
-"""The invariants. Importing this package registers the built-in ones."""
+"""The invariants of any conversation store. Importing this package registers them."""
 
-from rollcheck.model.invariants import calls, compaction, history, log, misuse, projection, turns
+from rollcheck.model.invariants import calls, history, listing
 from rollcheck.model.invariants.registry import INVARIANTS, Compare, invariant
 
-__all__ = [
-    "INVARIANTS",
-    "Compare",
-    "calls",
-    "compaction",
-    "history",
-    "invariant",
-    "log",
-    "misuse",
-    "projection",
-    "turns",
-]
+__all__ = ["INVARIANTS", "Compare", "calls", "history", "invariant", "listing"]

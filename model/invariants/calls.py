@@ -65,14 +65,14 @@ def compacts_when_due(seen: Called) -> Compare:
     if call.script.mishap or declined(call.script, outcome):
         return None
     kinds = [request.kind for request in outcome.requests]
-    if seen.thread and not seen.thread.profile.summarises_all:  # It may ask several times in a row.
+    if seen.thread and not seen.thread.claims.summarises_all:  # It may ask several times in a row.
         pairs = zip(kinds, ["", *kinds], strict=False)
         kinds = [kind for kind, last in pairs if not kind == last == "summary"]
     if call.script.prompt is None:
         return ["summary"], kinds
     # A store that does not go by reported usage may compact whenever it likes.
     if "turn" not in kinds or not (
-        seen.thread and "auto-compaction" in seen.thread.profile.features
+        seen.thread and "auto-compaction" in seen.thread.claims.capabilities
     ):
         return None
     expected = ["turn"] * len(call.script.moves)
@@ -101,7 +101,7 @@ def single_writer(seen: Called) -> Compare:
     """While one process holds a thread, a second is refused, unless the store shares threads."""
     if not (seen.rival and isinstance(seen.call, Resume) and seen.thread) or seen.thread.forfeit:
         return None
-    shared = seen.thread.profile.second_writer == "shared"
+    shared = seen.thread.claims.second_writer == "shared"
     status = seen.outcome.status
     return "ok" if shared else "refused", _answer(seen) if status == "died" else status
 

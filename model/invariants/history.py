@@ -4,8 +4,8 @@ One comparison, history against the allowed states, goes by several names: the n
 last happened to the thread, and so where to look for the cause.
 """
 
-from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
-from rollcheck.model.observations import HistorySeen, ResumeSeen
+from rollcheck.model.invariants.registry import Compare, invariant, one_of
+from rollcheck.model.observations import HistorySeen
 from rollcheck.model.retention import ANY, Unseen
 from rollcheck.model.script import Item, tokens_in
 
@@ -105,9 +105,7 @@ def _may_differ(seen: HistorySeen, token: str, given: str, item: Item) -> bool:
         return given == "".join(item.text.split())  # It may lay JSON out as it likes.
     later = seen.tokens[seen.tokens.index(token) :]
     compacted = seen.thread.untold or any(each[0] == "s" for each in later)
-    return (
-        compacted and token in seen.thread.long and seen.thread.profile.retains == "user-messages"
-    )
+    return compacted and token in seen.thread.long and seen.thread.claims.retains == "user-messages"
 
 
 @invariant("window-follows-checkpoints", on=HistorySeen, needs="window")
@@ -137,14 +135,3 @@ def tool_pairs(seen: HistorySeen) -> Compare:
     calls = [item.call_id for item in seen.view.items if item.role == "call"]
     outputs = [item.call_id for item in seen.view.items if item.role == "output"]
     return (calls, outputs) if calls or outputs else None
-
-
-@invariant("resume-restores-session", on=ResumeSeen, needs="session-state")
-def resume_restores_session(seen: ResumeSeen) -> Compare:
-    """A resume restores item ids, the window chain, both baselines and token usage."""
-    live, resumed = seen.live.inner, seen.resumed.inner
-    if live is None or resumed is None or seen.thread.untold:
-        return None
-    if live.state == resumed.state:
-        return True, True
-    return differing(live.state._asdict(), resumed.state._asdict())

@@ -26,7 +26,7 @@ INVARIANTS: dict[str, Invariant] = {}
 def invariant(
     name: str, on: type[Seen], needs: str = ""
 ) -> Callable[[Callable[[Seen], Compare]], Callable[[Seen], Compare]]:
-    """Register an invariant. `needs` lists features, separated by spaces."""
+    """Register an invariant. `needs` lists capabilities, separated by spaces."""
 
     def register(check: Callable[[Seen], Compare]) -> Callable[[Seen], Compare]:
         if name in INVARIANTS:

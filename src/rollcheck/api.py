@@ -20,10 +20,7 @@ from attrs import evolve
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
 from rollcheck.reports.files import VERBATIM, locked
-from rollcheck.stateful_tests import known, plugins, scenario
-from rollcheck.stateful_tests.corpus import Corpus
-from rollcheck.stateful_tests.drivers import campaign
-from rollcheck.stateful_tests.merging import (
+from rollcheck.reports.merging import (
     claimed,
     clear_workers,
     load_run,
@@ -31,8 +28,12 @@ from rollcheck.stateful_tests.merging import (
     set_aside,
     shard_name,
 )
+from rollcheck.stateful_tests import plugins, scenario
+from rollcheck.stateful_tests.drivers import campaign
+from rollcheck.stateful_tests.drivers.corpus import Corpus
 from rollcheck.stateful_tests.run import Options, Run, require_core, require_lists
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.triage import known
+from rollcheck.targets import load_target
 
 Progress = Callable[[float, str], None] | None  # Takes the share that is done, and a status.
 
@@ -90,7 +91,7 @@ def fuzz(
     **options: Any,
 ) -> Result:
     """With no `workers`, the campaign runs in this process."""
-    from rollcheck.stateful_tests.drivers.swarm import Fuzzer
+    from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 
     with claimed(options.get("out")) as locks:
         settings, folder = _options(options), Path(corpus).resolve() if corpus else None

@@ -23,7 +23,7 @@ from rollcheck.model.results import Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.stateful_tests import plugins, scenario
-from rollcheck.stateful_tests.menu import selected
+from rollcheck.stateful_tests.choosing.menu import selected
 from rollcheck.stateful_tests.run import require_lists
 
 

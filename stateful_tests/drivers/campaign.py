@@ -19,7 +19,7 @@ from attrs import frozen
 
 from rollcheck.model.results import Result
 from rollcheck.reports.files import VERBATIM
-from rollcheck.stateful_tests.merging import merged, shard_name, worker_results
+from rollcheck.reports.merging import merged, shard_name, worker_results
 from rollcheck.stateful_tests.run import UNFINISHED, Options
 
 PLAN_VARIABLE = "ROLLCHECK_CAMPAIGN"
@@ -65,7 +65,7 @@ def run_workers(
                 "--assert=plain",
             ),
             *("-n", str(plan.workers), "--max-worker-restart", str(REPLACEMENTS)),
-            *("--pyargs", "rollcheck.stateful_tests.drivers.lanes"),
+            *("--pyargs", "rollcheck.stateful_tests.drivers.worker"),
         ]
         options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         process = subprocess.Popen(

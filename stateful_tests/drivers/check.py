@@ -13,15 +13,15 @@ from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.model.results import Result
+from rollcheck.model.step import Step
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.drivers.machines import AREAS, SETTINGS, Dealer, Leave, machine
+from rollcheck.stateful_tests.choosing.guide import Guide
+from rollcheck.stateful_tests.choosing.menu import selected
+from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.drivers.replay import noting_misses
-from rollcheck.stateful_tests.execution import Failure, execute_whole
-from rollcheck.stateful_tests.guide import Guide
-from rollcheck.stateful_tests.images import Novelty
-from rollcheck.stateful_tests.menu import selected
+from rollcheck.stateful_tests.machines import AREAS, SETTINGS, Dealer, Leave, machine
 from rollcheck.stateful_tests.run import Run, require_core
-from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.running.execution import Failure, execute_whole
 
 IMAGES_PER_STEP, IMAGES_PER_SLOW_STEP = 0.85, 0.15
 
@@ -49,7 +49,7 @@ def run_machines(run: Run) -> None:
         if run.over:
             raise Leave
 
-    rate = IMAGES_PER_STEP if run.target.profile.fast else IMAGES_PER_SLOW_STEP
+    rate = IMAGES_PER_STEP if run.target.claims.fast else IMAGES_PER_SLOW_STEP
     images = Novelty(run.options.seed, rate)
     images.steps_paid, images.families = run.steps_free, run.images.families.copy()
     dealer = Dealer(Guide(run.menu, Random(run.options.seed), images, run.judge))

@@ -10,21 +10,21 @@ from collections.abc import Hashable, Iterator
 from contextlib import closing
 from functools import partial
 
-from rollcheck.model.chooser import every
+from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.stateful_tests.execution import failure_of
-from rollcheck.stateful_tests.images import Novelty
-from rollcheck.stateful_tests.judge import Violated
+from rollcheck.model.step import CALLS, Step
+from rollcheck.stateful_tests.choosing.chooser import every
+from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.run import Run, require_core
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import CALLS, Step
-from rollcheck.stateful_tests.steps.strikes import Crash, PowerLoss, Sweep
+from rollcheck.stateful_tests.running.checker import Violated
+from rollcheck.stateful_tests.running.execution import failure_of
+from rollcheck.stateful_tests.running.runner import Runner
 
 
 class Explorer:
     def __init__(self, run: Run, faults: int) -> None:
-        if "fingerprint" not in run.menu.features:
+        if "fingerprint" not in run.menu.capabilities:
             raise HarnessError(
                 f"{run.result.target} cannot be explored: its state cannot be hashed"
             )

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rollcheck.model.errors import Unsupported
 from rollcheck.model.results import Result
-from rollcheck.stateful_tests import specimens
-from rollcheck.stateful_tests.execution import execute_whole, recover_saved
+from rollcheck.model.step import Step
 from rollcheck.stateful_tests.run import Run
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step
+from rollcheck.stateful_tests.running import saved as specimens
+from rollcheck.stateful_tests.running.execution import execute_whole, recover_saved
+from rollcheck.stateful_tests.running.runner import Runner
 
 
 def noting_misses(run: Run, prefix: str = "") -> Callable[[Runner, Step], None]:
@@ -33,9 +33,7 @@ def replay(run: Run, path: Path, steps: list[Step]) -> Result:
     if missing:
         raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
     failure = execute_whole(run.target, steps, run.judge, watch=noting_misses(run), record=True)
-    if not failure and (
-        specimen := specimens.load(specimens.path_beside(path), run.target.profile)
-    ):
+    if not failure and (specimen := specimens.load(specimens.path_beside(path), run.target.claims)):
         failure = recover_saved(run.target, steps, specimen, run.judge)
     run.note(steps, None)
     run.result.violations.clear()  # The verdict is on this scenario, not on the known failures.

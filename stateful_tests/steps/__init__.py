@@ -1,14 +1,4 @@
-"""The built-in steps. Importing this package registers them."""
+from rollcheck.faults import deaths, edits, errors, rivals
+from rollcheck.stateful_tests.steps import adapters, misuse, sketches
 
-from rollcheck.stateful_tests.steps import (
-    adapters,
-    disk,
-    edits,
-    misuse,
-    operations,
-    rivals,
-    sketches,
-    strikes,
-)
-
-__all__ = ["adapters", "disk", "edits", "misuse", "operations", "rivals", "sketches", "strikes"]
+__all__ = ["adapters", "deaths", "edits", "errors", "misuse", "rivals", "sketches"]

@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, cast
 
-from rollcheck.faults.tears import torn
+from rollcheck.faults.storage.tears import torn
 from rollcheck.model.calls import Converse, Outcome, Resume
 from rollcheck.model.script import Script, tokens_of
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step, choice, step
-from rollcheck.stateful_tests.steps.operations import thread_choice
+from rollcheck.model.step import Step, choice, step
+from rollcheck.stateful_tests.operations import thread_choice
+from rollcheck.stateful_tests.running.runner import Runner
 
 if TYPE_CHECKING:
-    from rollcheck.stateful_tests.targets.protocol.site import AdapterSite
+    from rollcheck.targets.protocol.store import AdapterSite
 
 
 @step("torn-line", needs="line-logs", fault=True, area="reconstruction", weight=2)

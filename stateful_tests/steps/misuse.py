@@ -1,12 +1,13 @@
 """Input that a store must decline or read with care."""
 
 from rollcheck.faults import damage, oddities
+from rollcheck.faults.edits import edit_log
 from rollcheck.model import calls
-from rollcheck.model.observations import LineRead, MisuseSeen
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step, choice, step
-from rollcheck.stateful_tests.steps.edits import edit_log
-from rollcheck.stateful_tests.steps.operations import thread_choice
+from rollcheck.model.codex.observations import LineRead
+from rollcheck.model.observations import MisuseSeen
+from rollcheck.model.step import Step, choice, step
+from rollcheck.stateful_tests.operations import thread_choice
+from rollcheck.stateful_tests.running.runner import Runner
 
 LINES, BREAKS = list(oddities.LINES), list(oddities.BREAKS)
 ABSENT = "00000000-0000-7000-8000-ffffffffffff"

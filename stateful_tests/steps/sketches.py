@@ -4,16 +4,16 @@ import attrs
 
 from rollcheck.faults import sketches
 from rollcheck.faults.damage import records_of
+from rollcheck.faults.edits import edit_log
 from rollcheck.impl.wire import is_boundary
 from rollcheck.model import calls
-from rollcheck.model.records import Record
+from rollcheck.model.codex.records import Record
+from rollcheck.model.codex.rollout import Rollout
 from rollcheck.model.results import Breach
-from rollcheck.model.rollout import Rollout
 from rollcheck.model.script import TOKEN, Script, tokens_of
-from rollcheck.stateful_tests.runner import Runner
-from rollcheck.stateful_tests.step import Step, choice, step
-from rollcheck.stateful_tests.steps.edits import edit_log
-from rollcheck.stateful_tests.targets.rollouts import item_of, shown
+from rollcheck.model.step import Step, choice, step
+from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.targets.rollouts import item_of, shown
 
 PROBE = Script(sketches.FIRST_TOKEN - 1)
 
@@ -60,7 +60,7 @@ class ReadBack(Step):
         check("thread-resumes", "ok", "ok" if outcome.requests else outcome.message)
         sent = tokens_of(outcome.requests[0].view.items)
         check("resume-equals-live", (*_history(records), f"u{PROBE.number}"), sent)
-        if "listing" in runner.features and not thread.legacy:
+        if "listing" in runner.capabilities and not thread.legacy:
             listed = [token for turn in site.listing(thread.ref) for token in turn.tokens]
             probe = f"u{PROBE.number}", f"a{PROBE.number}"
             check("listing-as-told", sorted({*_listed(records), *probe}), sorted(listed))

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.targets import load_target
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ import pytest
 
 from rollcheck import api
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.targets import load_target
 
 EXAMPLE = Path(__file__).parents[2] / "examples/adapter/adapter.py"
 HERE = {"PYTHONPATH": str(Path(__file__).parent)}

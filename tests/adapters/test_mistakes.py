@@ -12,7 +12,7 @@ import pytest
 
 from rollcheck.impl.projector import SCHEMA
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.targets import load_target
+from rollcheck.targets import load_target
 
 
 def running(code):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from rollcheck.faults.sketches import Sketch, with_sketch
 from rollcheck.impl import wire
-from rollcheck.reports.audit import document
-from rollcheck.stateful_tests.audit import releases, run
+from rollcheck.logtools.audit import run
+from rollcheck.logtools.audit.report import document
+from rollcheck.model.codex import releases
 
 THREAD = "01a00000-0000-7000-8000-000000000001"
 OTHER = "01a00000-0000-7000-8000-000000000002"

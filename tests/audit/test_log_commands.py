@@ -14,9 +14,9 @@ from logsmith import OTHER, TURN, audit, base, codes, contents, extended, log, w
 
 from rollcheck.faults.sketches import Sketch
 from rollcheck.impl import wire
-from rollcheck.model.diagnoses import TROUBLES
+from rollcheck.logtools.audit import disk, reading, run
+from rollcheck.logtools.audit.diagnoses import TROUBLES
 from rollcheck.model.errors import HarnessError
-from rollcheck.stateful_tests.audit import disk, reading, run
 
 SOUND = log(*TURN, *TURN)
 DEEP = b'{"a":' + b"[" * 2000 + b"]" * 2000 + b"}\n"
@@ -284,7 +284,7 @@ def test_a_killed_audit_leaves_no_worker(tmp_path):
     written(tmp_path / "logs", log(*TURN, thread=OTHER), OTHER)
     code = """
 import os, pathlib
-from rollcheck.stateful_tests.audit import run
+from rollcheck.logtools.audit import run
 run.POOL_BYTES, os.cpu_count = 0, lambda: 2
 run.audit(pathlib.Path("logs"), progress=lambda *_: os.kill(os.getpid(), 9))
 """

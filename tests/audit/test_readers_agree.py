@@ -19,14 +19,14 @@ from rollcheck.impl.ports import StoreError
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
-from rollcheck.model.projection import Projection
-from rollcheck.model.records import BAD, BLANK, message
-from rollcheck.model.rollout import Rollout, merged
-from rollcheck.stateful_tests.audit import reading
-from rollcheck.stateful_tests.audit.disk import StoredLogs, finished
-from rollcheck.stateful_tests.audit.lines import flaw_of
-from rollcheck.stateful_tests.audit.snapshots import FIELDS, Snapshots
-from rollcheck.stateful_tests.targets.rollouts import stored_rows
+from rollcheck.logtools.audit import reading
+from rollcheck.logtools.audit.disk import StoredLogs, finished
+from rollcheck.logtools.audit.lines import flaw_of
+from rollcheck.logtools.audit.snapshots import FIELDS, Snapshots
+from rollcheck.model.codex.projection import Projection
+from rollcheck.model.codex.records import BAD, BLANK, message
+from rollcheck.model.codex.rollout import Rollout, merged
+from rollcheck.targets.rollouts import stored_rows
 
 WINDOW = "00000000-0000-7000-9000-00000000000a"
 MORE = {

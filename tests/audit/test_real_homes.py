@@ -13,11 +13,11 @@ from logsmith import OTHER, audit, codes, contents
 
 from rollcheck import api
 from rollcheck.impl import wire
+from rollcheck.logtools.audit import cases, reading, run
 from rollcheck.model import calls
 from rollcheck.model.script import Script, tokens_of
-from rollcheck.stateful_tests.audit import cases, reading, run
-from rollcheck.stateful_tests.targets.codex.target import CodexTarget
-from rollcheck.stateful_tests.targets.rollouts import item_of
+from rollcheck.targets.codex.target import CodexTarget
+from rollcheck.targets.rollouts import item_of
 
 HISTORY, STATE = "thread_history_1.sqlite", "state_5.sqlite"
 

@@ -10,7 +10,7 @@ from rollcheck.reports.files import CONVERTER
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.drivers.replay import replay
 from rollcheck.stateful_tests.run import Options, Run
-from rollcheck.stateful_tests.targets.reference import ReferenceTarget
+from rollcheck.targets.reference import ReferenceTarget
 
 TORN = [
     {"step": "crash", "at": "log.append:item_completed", "cut": "half", "during": {"step": "turn"}}
@@ -70,7 +70,7 @@ def hostile_target(tmp_path):
             return site
 
     target = Hostile("hostile")
-    target.profile = evolve(target.profile, version=HOSTILE)
+    target.claims = evolve(target.claims, version=HOSTILE)
     steps = scenario.from_json({"steps": [{"step": "turn"}]})
     return replay(Run("replay", HOSTILE, target, Options()), tmp_path / "scenario.json", steps)
 

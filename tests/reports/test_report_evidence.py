@@ -8,9 +8,9 @@ from rollcheck.model.results import Evidence, Moment, Sighting
 from rollcheck.reports import timeline
 from rollcheck.reports.histories import aligned, side_by_side
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.evidence import log_lines
-from rollcheck.stateful_tests.execution import execute
-from rollcheck.stateful_tests.targets.reference import ReferenceTarget
+from rollcheck.stateful_tests.running.evidence import log_lines
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.targets.reference import ReferenceTarget
 
 LOG = wire.encode("task_started", {"turn_id": "t"}, 1, 0) + wire.encode(
     "task_complete", {"turn_id": "t"}, 2, 0

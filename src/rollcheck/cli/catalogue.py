@@ -28,8 +28,8 @@ def list_(
     plugins: Plugins = None,
 ) -> None:
     """List the invariants, steps, faults, mutants and target features, with those of plugins."""
+    from rollcheck import catalogue
     from rollcheck.reports.terminal import render
-    from rollcheck.stateful_tests import catalogue
     from rollcheck.stateful_tests.plugins import load
 
     load(plugins or [])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from rollcheck.stateful_tests.targets import FORMS
+from rollcheck.targets import FORMS
 
 if TYPE_CHECKING:
     from rollcheck.model.results import Result
@@ -127,8 +127,8 @@ def replay(
 ) -> None:
     """Run scenarios and explain each verdict."""
     from rollcheck import api
+    from rollcheck.reports.merging import claimed, merged
     from rollcheck.reports.terminal import render
-    from rollcheck.stateful_tests.merging import claimed, merged
 
     *paths, target = arguments
     # A target's command line can end in .json too, but then it follows a colon.
@@ -249,9 +249,9 @@ def accept(
     plugins: Plugins = None,
 ) -> None:
     """Write a run's violations, old and new, into a known-failures file."""
-    from rollcheck.stateful_tests import known
-    from rollcheck.stateful_tests.merging import load_run
+    from rollcheck.reports.merging import load_run
     from rollcheck.stateful_tests.plugins import load
+    from rollcheck.stateful_tests.triage import known
 
     load(plugins or [])
     print(f"{file} lists {known.update(file, load_run(result))} known failure(s)")

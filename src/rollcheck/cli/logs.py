@@ -30,7 +30,7 @@ def warn(text: str | None) -> None:
 @app.command()
 def reconstruct(log: Log) -> None:
     """Print as JSON what a resume of this log would start from."""
-    from rollcheck.stateful_tests.audit import reading
+    from rollcheck.logtools.audit import reading
 
     gc.disable()  # Parsed JSON has no cycles, and searching it for them is slow.
     answer, warning = reading.reconstruct(log)
@@ -49,7 +49,7 @@ def project(
     ] = Ordinals.strict,
 ) -> None:
     """Catch a database of its own up with one log. Exit 1 if the projection stops."""
-    from rollcheck.stateful_tests.audit import reading
+    from rollcheck.logtools.audit import reading
 
     gc.disable()
     key, position, stopped, warning = reading.project(log, database, ordinals.value)
@@ -88,17 +88,17 @@ def audit(
     import orjson
 
     from rollcheck.cli.checking import progress_bar
-    from rollcheck.model.diagnoses import exit_code
+    from rollcheck.logtools.audit import report, run
+    from rollcheck.logtools.audit.diagnoses import exit_code
+    from rollcheck.model.codex import releases
     from rollcheck.model.errors import HarnessError
-    from rollcheck.reports import audit as report
     from rollcheck.reports.words import safe
-    from rollcheck.stateful_tests.audit import releases, run
 
     judge = None if release is None else releases.parse(release)
     if release is not None and judge is None:
         raise HarnessError(f"--release takes a version such as 0.153.4, not {release!r}")
     if case:
-        from rollcheck.stateful_tests.audit import cases
+        from rollcheck.logtools.audit import cases
 
         cases.require_spare(case, path)
     with progress_bar() as progress:

@@ -10,6 +10,6 @@ def schema() -> None:
     """Print the JSON Schema of the adapter protocol."""
     import json
 
-    from rollcheck.stateful_tests.targets.protocol.schema import document
+    from rollcheck.targets.protocol.schema import document
 
     print(json.dumps(document(), indent=2))

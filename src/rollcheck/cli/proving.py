@@ -21,7 +21,7 @@ def prove(
     ] = False,
 ) -> None:
     """Have CrossHair confirm the contracts, and refute a wrong twin of each."""
-    from rollcheck.stateful_tests.proofs import prover
+    from rollcheck.proofs import prover
 
     proofs = []
     for contract in prover.chosen(names or []):

@@ -28,8 +28,8 @@ def report(
     from rollcheck.reports import terminal
     from rollcheck.reports.comparison import compare
     from rollcheck.reports.files import locked
+    from rollcheck.reports.merging import load_run
     from rollcheck.reports.publish import write_reports
-    from rollcheck.stateful_tests.merging import load_run
 
     folder = run if run.is_dir() else run.parent
     if not run.exists():

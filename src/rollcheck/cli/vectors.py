@@ -26,7 +26,7 @@ def say(line: str) -> None:
 @vectors.command()
 def write(out: Annotated[Path, Argument(metavar="DIR")], only: Only = None) -> None:
     """Write each log and its expected results as plain files, into a new folder."""
-    from rollcheck.stateful_tests.vectors import folder
+    from rollcheck.logtools.vectors import folder
 
     found = folder.built_in(only or ())
     folder.write(found, out)
@@ -60,7 +60,7 @@ def run(
     only: Only = None,
 ) -> None:
     """Run a reader on every vector, and show where its answers differ."""
-    from rollcheck.stateful_tests.vectors import conformance, folder
+    from rollcheck.logtools.vectors import conformance, folder
 
     names = fields.replace(",", " ").split()
     tasks = conformance.tasks_for(reconstruct, project, ordinals, names, timeout)
@@ -77,13 +77,13 @@ def codex(
     only: Only = None,
 ) -> None:
     """Have real Codex releases resume each vector, offline, and show where they differ."""
-    from rollcheck.stateful_tests.targets.codex.target import CodexTarget
-    from rollcheck.stateful_tests.vectors import folder, releases
+    from rollcheck.logtools.vectors import folder, releases
+    from rollcheck.targets.codex.target import CodexTarget
 
     found = [vector._replace(codex={}) for vector in folder.built_in(only or ())]
     for binary in binaries:
         with closing(CodexTarget(binary)) as target:
-            release = target.profile.version
+            release = target.claims.version
             for vector in found:
                 vector.codex[release] = marks = releases.codex_differences(target, vector)
                 if marks:

@@ -1,0 +1,194 @@
+"""Faults that change closed files. Each kills the process first."""
+
+from collections.abc import Callable
+
+from rollcheck.faults import damage, foreign
+from rollcheck.model.claims import Policy
+from rollcheck.model.step import Step, choice, step
+from rollcheck.stateful_tests.operations import thread_choice
+from rollcheck.stateful_tests.running.runner import Runner
+
+
+def edit_log(
+    runner: Runner,
+    back: int,
+    edit: Callable[[bytes], bytes | None],
+    damaging: bool = False,
+    untold: bool = False,
+) -> bool:
+    """Rewrite a thread's own log, unless `edit` returns None. Returns whether it did.
+
+    Without `rollout` nothing says which file is whose, so each of the `line-logs` is edited.
+    `damaging`: no crash can cause this, so a projection may stop where its policy says.
+    `untold`: the edit changes the conversation, so only the log can say what is right.
+    """
+    thread = runner.pick(back)
+    if thread is None or not thread.established:
+        return False
+    runner.stop("kill")
+    if "rollout" not in runner.capabilities:
+        return "line-logs" in runner.capabilities and _edit_line_logs(
+            runner, edit, damaging, untold
+        )
+    lineage = runner.observer.lineage(thread)
+    data = edit(lineage[-1].data) if lineage else None
+    if data is None:
+        return False
+    name = lineage[-1].name
+    runner.site.write_log(name, data)
+    runner.observer.note("edit the log")
+    if not data.startswith(lineage[-1].data):
+        runner.observer.folds.known.clear()
+    for other in runner.threads:
+        if any(log.name == name for log in runner.site.logs(other.ref)):
+            other.damaged |= damaging
+            runner.observer.forget_view(other)
+        runner.observer.accept_log(other)
+    thread.untold |= untold
+    return True
+
+
+def _edit_line_logs(
+    runner: Runner, edit: Callable[[bytes], bytes | None], damaging: bool, untold: bool
+) -> bool:
+    done = False
+    for path in runner.site.line_logs():
+        if (data := edit(path.read_bytes())) is not None:
+            path.write_bytes(data)
+            done = True
+    if done:
+        runner.observer.note("edit the logs")
+        for thread in runner.threads:
+            thread.damaged |= damaging
+            thread.untold |= untold
+            runner.observer.forget_view(thread)
+    return done
+
+
+@step("torn-tail", needs="rollout", fault=True, area="reconstruction projection", weight=2)
+class TornTail(Step):
+    """Leave part of one more record at the end of the log."""
+
+    thread: int = thread_choice()
+    cut: str = choice("half", "in-character", "before-newline", "zeros")
+
+    def run(self, runner: Runner) -> bool:
+        return edit_log(runner, self.thread, lambda data: damage.with_torn_tail(data, self.cut))
+
+
+@step("duplicate", needs="rollout", fault=True, area="reconstruction projection", weight=3)
+class Duplicate(Step):
+    """Append a terminal or item event again: the newest, or one further `back`."""
+
+    thread: int = thread_choice()
+    event: str = choice("task_complete", "item_completed", "turn_aborted")
+    back: int = choice(0, 1, rare=(2, 3, 5))
+    repeated: bool = choice(False, True)  # Under its old ordinal.
+
+    def run(self, runner: Runner) -> bool:
+        def edit(data: bytes) -> bytes | None:
+            return damage.with_duplicate(data, self.event, self.back, self.repeated)
+
+        return edit_log(runner, self.thread, edit, damaging=self.repeated)
+
+
+@step("junk-line", needs="rollout", fault=True, area="reconstruction projection")
+class JunkLine(Step):
+    """Append a line that is no record, or a record from a newer release."""
+
+    thread: int = thread_choice()
+    junk: str = choice(
+        "garbage", "unknown-record", rare=("unknown-event", "blank", "array"), needs="newer-records"
+    )
+
+    def run(self, runner: Runner) -> bool:
+        return edit_log(runner, self.thread, lambda data: damage.with_junk(data, self.junk))
+
+
+@step("ordinal-gap", needs="rollout", fault=True, area="projection")
+class OrdinalGap(Step):
+    """Append a record that skips ordinals, after bad lines that may explain some of them."""
+
+    thread: int = thread_choice()
+    gap: int = choice(1, 2, rare=(3,))
+    bad_lines: int = choice(0, 1, rare=(2,))
+
+    def run(self, runner: Runner) -> bool:
+        def edit(data: bytes) -> bytes:
+            for _ in range(self.bad_lines):
+                data = damage.with_junk(data, "garbage")
+            return damage.appended(data, *damage.METADATA, gap=self.gap)
+
+        return edit_log(runner, self.thread, edit, damaging=True)
+
+
+@step("garble", needs="rollout projection-file", fault=True, area="projection")
+class Garble(Step):
+    """Overwrite a usage record in the middle of the log, and delete the projection."""
+
+    thread: int = thread_choice()
+    back: int = choice(0, rare=(1, 2))
+
+    def run(self, runner: Runner) -> bool:
+        done = edit_log(runner, self.thread, lambda d: damage.garbled(d, self.back), damaging=True)
+        if done:
+            runner.site.restore_projection(None)
+            runner.projections.clear()
+        return done
+
+    def milder(self) -> list[Step]:
+        return [DeleteProjection()]
+
+
+# In no focused machine: after it, only the log can say what is right.
+@step("foreign-turn", needs="foreign-records", fault=True, area="")
+class ForeignTurn(Step):
+    """Append a turn as another release or agent would write it, from a few unusual records."""
+
+    thread: int = thread_choice()
+    first: str = choice("legacy-checkpoint", "prompt", rare=tuple(foreign.PIECES))
+    second: str = choice("prompt", rare=tuple(foreign.PIECES))
+    third: str = choice("nothing", rare=tuple(foreign.PIECES))
+
+    def run(self, runner: Runner) -> bool:
+        def edit(data: bytes) -> bytes:
+            return foreign.with_turn(data, (self.first, self.second, self.third))
+
+        return edit_log(runner, self.thread, edit, untold=True)
+
+
+@step("stale-projection", needs="projection-file", fault=True, area="projection")
+class StaleProjection(Step):
+    """Put back the projection as it stood some steps ago."""
+
+    back: int = choice(1, rare=(2, 3))
+
+    def run(self, runner: Runner) -> bool:
+        if len(runner.projections) < 2:
+            return False
+        runner.stop("kill")
+        runner.site.restore_projection(runner.projections[-1 - self.back :][0])
+        return True
+
+
+@step("delete-projection", needs="projection-file", fault=True, area="projection")
+class DeleteProjection(Step):
+    """Delete the projection. With `ordinals`, the next process runs under that policy."""
+
+    ordinals: Policy | None = choice(
+        None, rare=("deferred", "tolerant", "strict"), needs="ordinal-policies"
+    )
+
+    def run(self, runner: Runner) -> None:
+        for thread in runner.threads:
+            if thread.loaded and thread.listed and thread.current and not thread.damaged:
+                runner.observer.listings[thread.ref] = runner.site.listing(thread.ref)
+        runner.stop("kill")
+        runner.site.restore_projection(None)
+        runner.observer.note("delete the projection")
+        if self.ordinals:
+            runner.site.set_policy(self.ordinals)
+            runner.projections.clear()
+            runner.observer.folds.known.clear()
+            for thread in runner.threads:
+                runner.observer.accept_log(thread)

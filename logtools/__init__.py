@@ -1,0 +1,1 @@
+"""Reading stored Codex logs: the audit, `reconstruct`, `project`, and test vectors."""

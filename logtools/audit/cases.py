@@ -1,0 +1,159 @@
+"""A finding as a small scenario that holds nothing of the log but its shape."""
+
+import tempfile
+from collections import deque
+from contextlib import closing
+from pathlib import Path
+
+from rollcheck.faults import sketches
+from rollcheck.faults.sketches import Sketch
+from rollcheck.impl import wire
+from rollcheck.impl.logs import Span
+from rollcheck.logtools.audit.diagnoses import Audited, Sighting
+from rollcheck.logtools.audit.disk import StoredLogs, finished
+from rollcheck.logtools.audit.lines import flaw_of
+from rollcheck.logtools.audit.order import has_float
+from rollcheck.logtools.audit.story import CALLS, OUTPUTS, Ids, identity
+from rollcheck.logtools.audit.thread import Job, Setting, audit_thread
+from rollcheck.model.codex import records, releases
+from rollcheck.model.codex.records import BAD, BLANK, Record
+from rollcheck.model.errors import HarnessError
+from rollcheck.model.step import Step
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.operations import Start, Turn
+from rollcheck.stateful_tests.steps.sketches import LogLine, ReadBack
+
+BEFORE, AFTER = 60, 20  # Lines around the finding to start from.
+# Stands for whatever came earlier, such as the original of a repeated record.
+OPENING = ("start", "prompt", "prompt-shown", "call", "output", "answer-shown", "answer", "end")
+OWN_TURN_LINES = 10  # The scenario's own first turn leaves at least as many ordinals to go back.
+KINDS = {
+    "task_started": "start",
+    "task_complete": "end",
+    "turn_aborted": "abort",
+    "user_message": "prompt-shown",
+    "agent_message": "answer-shown",
+    "context_compacted": "checkpoint-shown",
+    "compacted": "checkpoint",
+    "thread_rolled_back": "rollback",
+    "response_item": "answer",
+    "item_completed": "answer-shown",
+}
+SHOWN = {"UserMessage": "prompt-shown", "ContextCompaction": "checkpoint-shown"}
+FLAWS = {"encoding": "not-utf8", "surrogate": "lone-surrogate"}
+
+
+def require_spare(path: Path, audited: Path) -> None:
+    """A case may replace an earlier case, and no other file."""
+    if path.resolve().is_relative_to(audited.resolve()):
+        raise HarnessError(f"--case {path} would write under {audited}: name a file elsewhere")
+    if path.is_file() and path.stat().st_size:
+        try:
+            scenario.load(path)
+        except HarnessError:
+            raise HarnessError(
+                f"--case {path} is no scenario to replace: name a new file"
+            ) from None
+
+
+def write_case(results: list[Audited], path: Path) -> str:
+    """Of the first finding that its log's lines alone cause. Returns what to tell the user."""
+    findings = [(each, result) for result in results for each in result.sightings if each.harmful]
+    for sighting, result in findings:
+        if result.release and sighting.place.line and (steps := case_of(sighting, result.release)):
+            note = f"{sighting.code}, from a log judged as Codex {result.release}"
+            path.write_text(scenario.dumps(steps, note))
+            return f"wrote {sighting.code} as a case of {len(steps)} steps to {path}"
+    reason = "no finding comes from a log's lines alone" if findings else "there is no finding"
+    return f"wrote no case, as {reason}"
+
+
+def case_of(sighting: Sighting, release: str) -> list[Step] | None:
+    paginated, series = sketched(sighting)
+    with tempfile.TemporaryDirectory(prefix="rollcheck-") as folder:
+
+        def shows(attempt: list[Sketch]) -> bool:
+            header = {"id": "case", "history_mode": "paginated" if paginated else "legacy"}
+            data = wire.encode("session_meta", header, 0 if paginated else None, 0)
+            if _undoes_own_turn(attempt):
+                return False
+            for sketch in [Sketch()] * OWN_TURN_LINES + attempt:
+                data = sketches.with_sketch(data, sketch)
+            log = Path(folder, "case.jsonl")
+            log.write_bytes(data)
+            found = audit_thread(Job(str(log)), Setting({}, release=releases.parse(release)))
+            return any(each.code == sighting.code for each in found.sightings)
+
+        if not shows(series):
+            return None
+        for size in (32, 16, 8, 4, 2, 1, 1):
+            for place in reversed(range(0, len(series), size)):
+                shorter = series[:place] + series[place + size :]
+                series = shorter if shows(shorter) else series
+    # A target can list an item only if its turn is there.
+    if "start" not in (each.kind for each in series) and any("-shown" in s.kind for s in series):
+        series.insert(0, Sketch("start"))
+    opening = [] if paginated else [Start(legacy=True)]
+    return [*opening, Turn(), *(LogLine(*each) for each in series), ReadBack()]
+
+
+def _undoes_own_turn(series: list[Sketch]) -> bool:
+    """A rollback in the case must have a turn of the case to undo, so that one is left."""
+    kinds = [each.kind for each in series]
+    if "rollback" not in kinds:
+        return False
+    before = kinds[: kinds.index("rollback")]
+    return "start" not in before or "prompt" not in before[before.index("start") :]
+
+
+def sketched(sighting: Sighting) -> tuple[bool, list[Sketch]]:
+    """Whether the log is paginated, and its lines around a finding."""
+    name, last = sighting.file, (sighting.place.line or 0) + AFTER
+    series: deque[Sketch] = deque(maxlen=BEFORE + AFTER)
+    with closing(StoredLogs()) as logs:
+        span, ids = Span(name, finished(logs.header(name))), Ids()
+        expected = span.first_ordinal
+        for number, (_, line) in zip(range(last), logs.lines(name, 0, 2**63), strict=False):
+            record, near = wire.decode(line), number >= last - BEFORE - AFTER
+            member = _identity(record)
+            if near and record.kind != BLANK:
+                sketch = _sketch(record, line, expected if span.paginated else None)
+                series.append(sketch._replace(again=member is not None and member in ids))
+            ids.add(member)
+            if record.kind != BAD and record.ordinal is not None:
+                expected = max(expected, record.ordinal + 1)
+    return span.paginated, [*map(Sketch, OPENING), *series]
+
+
+def _identity(record: Record) -> object:
+    if record.kind == "response_item":
+        return identity(record.payload)
+    if record.kind == "item_completed":
+        return record.payload["turn_id"], record.payload["item"]["id"]
+    return record.payload["turn_id"] if record.kind == "task_started" else None
+
+
+def _sketch(record: Record, line: bytes, expected: int | None) -> Sketch:
+    if record.kind == BAD:
+        flaw = flaw_of(line)
+        if flaw.code == "unknown":
+            return Sketch("unknown")
+        return Sketch(KINDS.get(flaw.kind or "", "other"), flaw=FLAWS.get(flaw.code, "torn"))
+    kind = _kind(record)
+    if expected is None or record.ordinal is None:
+        return Sketch(kind, unnumbered=expected is not None)
+    step = max(min(record.ordinal - expected, scenario.NUMBER_MAX), -scenario.NUMBER_MAX)
+    return Sketch(kind, max(step, 0), max(-step, 0))
+
+
+def _kind(record: Record) -> str:
+    payload = record.payload
+    if record.kind == "response_item":
+        if payload["type"] in CALLS + OUTPUTS:
+            return "call" if payload["type"] in CALLS else "output"
+        if records.is_contextual(payload):
+            return "other"
+        return "prompt" if record.boundary else "answer"
+    if record.kind == "item_completed":
+        return SHOWN.get(payload["item"]["type"], "answer-shown")
+    return "rate-limits" if has_float(record) else KINDS.get(record.kind, "other")

@@ -1,0 +1,1 @@
+"""From failed scenarios to violations: one for each cause, shrunk, and known or new."""

@@ -1,0 +1,58 @@
+"""The stand-in for the model: Codex's one HTTP request, and the event stream that answers it."""
+
+import http.client
+import re
+import socket
+from contextlib import suppress
+from typing import Literal
+
+import orjson
+
+from rollcheck.model.calls import Request, View
+from rollcheck.model.records import Json
+from rollcheck.targets.child import timeout
+from rollcheck.targets.rollouts import item_of
+
+DESK = re.compile(rb"<cwd>[^<]*(?=/work/\w+</cwd>)")  # What scripts leave out of a directory.
+RATE_LIMITS = (
+    b"x-codex-primary-used-percent: 12.5\r\n"
+    b"x-codex-primary-window-minutes: 300\r\n"
+    b"x-codex-primary-reset-at: 1900000000\r\n"
+)
+
+
+def read_request(peer: socket.socket) -> Request | None:
+    """None if it is no request to the model, or its sender died."""
+    peer.settimeout(timeout())
+    with suppress(OSError, ValueError), peer.makefile("rb") as stream:
+        if stream.readline().startswith(b"POST /v1/responses"):
+            headers = http.client.parse_headers(stream)
+            text = stream.read(int(headers["content-length"] or 0))
+            body = orjson.loads(DESK.sub(b"<cwd>", text))
+            purpose = orjson.loads(headers["x-codex-turn-metadata"] or "{}").get("request_kind")
+            kind: Literal["turn", "summary"] = "summary" if purpose == "compaction" else "turn"
+            window = int((headers["x-codex-window-id"] or "").rpartition(":")[2])
+            return Request(kind, View(tuple(map(item_of, body["input"])), window))
+    return None
+
+
+def refuse(peer: socket.socket) -> None:
+    _send(peer, b"HTTP/1.1 500 Failed\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+
+
+def answer(peer: socket.socket, name: str, item: Json, tokens: int, floats: bool) -> None:
+    usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
+    prefix = "fc" if item["type"] == "function_call" else "msg"
+    events: list[Json] = [
+        {"type": "response.created", "response": {"id": f"resp_{name}"}},
+        {"type": "response.output_item.done", "item": {"id": f"{prefix}_{name}", **item}},
+        {"type": "response.completed", "response": {"id": f"resp_{name}", "usage": usage}},
+    ]
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n"
+    body = (b"event: %s\ndata: %s\n\n" % (e["type"].encode(), orjson.dumps(e)) for e in events)
+    _send(peer, head + (RATE_LIMITS if floats else b"") + b"\r\n" + b"".join(body))
+
+
+def _send(peer: socket.socket, data: bytes) -> None:
+    with peer, suppress(OSError):
+        peer.sendall(data)
