@@ -1,1 +1,15 @@
-"""What can go wrong: simulated storage, scheduling, log damage and mutants."""
+"""What goes wrong. Each fault is a step, and importing this package registers them.
+
+    deaths    kill, crash, power-loss, crash-sweep
+    errors    cancel, io-error, short-write, full-disk, summary-fails, hook-stop
+    rivals    race, second-writer, overtaken
+    edits     torn-line, torn-tail, duplicate, junk-line, ordinal-gap, garble, foreign-turn,
+              stale-projection, delete-projection
+
+`damage`, `foreign` and `sketches` make the bytes of edits. `storage` is where a fault takes effect,
+and `mutants` are faults in the reference's own code.
+"""
+
+from rollcheck.faults import deaths, edits, errors, retired, rivals, sketches
+
+__all__ = ["deaths", "edits", "errors", "retired", "rivals", "sketches"]

@@ -1,20 +1,14 @@
 """Faults that change closed files. Each kills the process first."""
 
-from collections.abc import Callable
-
 from rollcheck.faults import damage, foreign
+from rollcheck.faults.storage.tears import torn
 from rollcheck.model.claims import Policy
-from rollcheck.model.step import Step, choice, step
-from rollcheck.stateful_tests.operations import thread_choice
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.model.runner import Edit, Runner
+from rollcheck.model.step import Step, choice, step, thread_choice
 
 
 def edit_log(
-    runner: Runner,
-    back: int,
-    edit: Callable[[bytes], bytes | None],
-    damaging: bool = False,
-    untold: bool = False,
+    runner: Runner, back: int, edit: Edit, damaging: bool = False, untold: bool = False
 ) -> bool:
     """Rewrite a thread's own log, unless `edit` returns None. Returns whether it did.
 
@@ -26,43 +20,22 @@ def edit_log(
     if thread is None or not thread.established:
         return False
     runner.stop("kill")
-    if "rollout" not in runner.capabilities:
-        return "line-logs" in runner.capabilities and _edit_line_logs(
-            runner, edit, damaging, untold
-        )
-    lineage = runner.observer.lineage(thread)
-    data = edit(lineage[-1].data) if lineage else None
-    if data is None:
-        return False
-    name = lineage[-1].name
-    runner.site.write_log(name, data)
-    runner.observer.note("edit the log")
-    if not data.startswith(lineage[-1].data):
-        runner.observer.folds.known.clear()
-    for other in runner.threads:
-        if any(log.name == name for log in runner.site.logs(other.ref)):
-            other.damaged |= damaging
-            runner.observer.forget_view(other)
-        runner.observer.accept_log(other)
-    thread.untold |= untold
-    return True
+    return runner.edit(thread if "rollout" in runner.capabilities else None, edit, damaging, untold)
 
 
-def _edit_line_logs(
-    runner: Runner, edit: Callable[[bytes], bytes | None], damaging: bool, untold: bool
-) -> bool:
-    done = False
-    for path in runner.site.line_logs():
-        if (data := edit(path.read_bytes())) is not None:
-            path.write_bytes(data)
-            done = True
-    if done:
-        runner.observer.note("edit the logs")
-        for thread in runner.threads:
-            thread.damaged |= damaging
-            thread.untold |= untold
-            runner.observer.forget_view(thread)
-    return done
+@step("torn-line", needs="line-logs", fault=True, area="reconstruction", weight=2)
+class TornLine(Step):
+    """Kill the process, and leave the start of one more line at the end of each log."""
+
+    cut: str = choice("half", "in-character", incidental=True)
+
+    def run(self, runner: Runner) -> bool:
+        def edit(data: bytes) -> bytes | None:
+            last = data[data.rfind(b"\n", 0, -1) + 1 :]  # It stands for the next line.
+            return data + torn(last, self.cut) if data.endswith(b"\n") else None
+
+        runner.stop("kill")
+        return runner.edit(None, edit, damaging=False, untold=False)
 
 
 @step("torn-tail", needs="rollout", fault=True, area="reconstruction projection", weight=2)
@@ -70,7 +43,7 @@ class TornTail(Step):
     """Leave part of one more record at the end of the log."""
 
     thread: int = thread_choice()
-    cut: str = choice("half", "in-character", "before-newline", "zeros")
+    cut: str = choice("half", "in-character", "before-newline", "zeros", incidental=True)
 
     def run(self, runner: Runner) -> bool:
         return edit_log(runner, self.thread, lambda data: damage.with_torn_tail(data, self.cut))
@@ -82,7 +55,7 @@ class Duplicate(Step):
 
     thread: int = thread_choice()
     event: str = choice("task_complete", "item_completed", "turn_aborted")
-    back: int = choice(0, 1, rare=(2, 3, 5))
+    back: int = choice(0, 1, rare=(2, 3, 5), incidental=True)
     repeated: bool = choice(False, True)  # Under its old ordinal.
 
     def run(self, runner: Runner) -> bool:
@@ -110,7 +83,7 @@ class OrdinalGap(Step):
     """Append a record that skips ordinals, after bad lines that may explain some of them."""
 
     thread: int = thread_choice()
-    gap: int = choice(1, 2, rare=(3,))
+    gap: int = choice(1, 2, rare=(3,), incidental=True)
     bad_lines: int = choice(0, 1, rare=(2,))
 
     def run(self, runner: Runner) -> bool:
@@ -127,13 +100,12 @@ class Garble(Step):
     """Overwrite a usage record in the middle of the log, and delete the projection."""
 
     thread: int = thread_choice()
-    back: int = choice(0, rare=(1, 2))
+    back: int = choice(0, rare=(1, 2), incidental=True)
 
     def run(self, runner: Runner) -> bool:
         done = edit_log(runner, self.thread, lambda d: damage.garbled(d, self.back), damaging=True)
         if done:
-            runner.site.restore_projection(None)
-            runner.projections.clear()
+            runner.delete_projection()
         return done
 
     def milder(self) -> list[Step]:
@@ -161,14 +133,10 @@ class ForeignTurn(Step):
 class StaleProjection(Step):
     """Put back the projection as it stood some steps ago."""
 
-    back: int = choice(1, rare=(2, 3))
+    back: int = choice(1, rare=(2, 3), incidental=True)
 
     def run(self, runner: Runner) -> bool:
-        if len(runner.projections) < 2:
-            return False
-        runner.stop("kill")
-        runner.site.restore_projection(runner.projections[-1 - self.back :][0])
-        return True
+        return runner.rewind_projection(self.back)
 
 
 @step("delete-projection", needs="projection-file", fault=True, area="projection")
@@ -180,15 +148,4 @@ class DeleteProjection(Step):
     )
 
     def run(self, runner: Runner) -> None:
-        for thread in runner.threads:
-            if thread.loaded and thread.listed and thread.current and not thread.damaged:
-                runner.observer.listings[thread.ref] = runner.site.listing(thread.ref)
-        runner.stop("kill")
-        runner.site.restore_projection(None)
-        runner.observer.note("delete the projection")
-        if self.ordinals:
-            runner.site.set_policy(self.ordinals)
-            runner.projections.clear()
-            runner.observer.folds.known.clear()
-            for thread in runner.threads:
-                runner.observer.accept_log(thread)
+        runner.delete_projection(self.ordinals)

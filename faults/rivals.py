@@ -1,10 +1,22 @@
-"""Two processes on one thread."""
+"""Faults in which something else works on the same thread."""
 
-from rollcheck.model import calls
-from rollcheck.model.observations import Called
-from rollcheck.model.step import Step, step
-from rollcheck.stateful_tests.operations import thread_choice
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.faults.errors import inject
+from rollcheck.model.calls import Projectors
+from rollcheck.model.runner import Runner
+from rollcheck.model.step import Step, choice, operation, step, thread_choice
+
+
+@step("race", needs="races", fault=True, area="projection", weight=2)
+class Race(Step):
+    """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits."""
+
+    during: Step | None = operation()
+    projectors: int = choice(1, rare=(2,), incidental=True)
+    first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13), incidental=True)
+    then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13), incidental=True)
+
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Projectors(self.projectors, (self.first, self.then)), self.during)
 
 
 @step("second-writer", needs="second-writer", fault=True, area="reconstruction")
@@ -15,25 +27,28 @@ class SecondWriter(Step):
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
-        if not thread.established or thread.behind or runner.site.may_exit:
-            return False
-        first, rival = runner.site, runner.site.rival()
-        runner.strike()
-        try:
-            resume = calls.Resume(thread.ref)
-            outcome = rival.call(resume)
-            runner.observer.see_call(Called(thread, resume, outcome, rival=True))
-            runner.verdict()
-            if outcome.status != "ok":
-                return True
-            runner.site = runner.observer.site = rival
-            runner.converse(thread)
-        finally:
-            runner.site = runner.observer.site = first
-            rival.stop(None)
-        # The first process need not see the other's turn until it resumes.
-        with runner.observer.unjudged(), runner.observer.glancing():
-            runner.converse(thread)
-        thread.since = "second-writer"
+        with runner.rival(thread) as rival:
+            if rival is None or not rival.resume(thread):
+                return rival is not None
+            rival.converse(thread)
+        runner.converse(thread)
         runner.stop(None)
         return True
+
+
+@step("overtaken", needs="concurrent-compaction", fault=True, area="checkpoints")
+class Overtaken(Step):
+    """Another process takes a turn while a compaction waits for its summary.
+
+    The summary cannot cover that turn, so the store must keep the turn after it, or give up.
+    """
+
+    thread: int = thread_choice()
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        if not thread.saved or not all(state.history for state in thread.live):
+            return False
+        overtaken = runner.overtake(thread)
+        runner.stop("kill")
+        return overtaken

@@ -1,15 +1,18 @@
-"""Log lines with no content of their own: only a kind, an ordinal and a flaw.
+"""The lines of a case that `audit --case` cuts from a real log: a kind, an ordinal and a flaw.
 
 A sketch is relative to the log that it is appended to, so any of a series can be dropped. Its
 ids and tokens come from counting the earlier sketches of its kind.
 """
 
-from typing import NamedTuple
+from functools import partial
 
 from rollcheck.faults.damage import NOW, records_of, terminated
+from rollcheck.faults.edits import edit_log
 from rollcheck.impl import wire
 from rollcheck.model.codex.records import BAD, SUMMARY_OPENING, message
 from rollcheck.model.records import Json
+from rollcheck.model.runner import Runner
+from rollcheck.model.step import Step, choice, step
 
 KINDS = (
     *("other", "start", "end", "abort", "prompt", "prompt-shown", "answer", "answer-shown"),
@@ -22,13 +25,19 @@ SURROGATE = rb"\ud83d"
 LIMITS = {"primary": {"used_percent": 12.5, "window_minutes": 300, "resets_at": NOW}}
 
 
-class Sketch(NamedTuple):
-    kind: str = "other"
-    skip: int = 0  # Ordinals left out before it.
-    back: int = 0  # How far its ordinal is below the one that is due.
-    unnumbered: bool = False
-    again: bool = False  # It repeats the last sketch of its kind.
-    flaw: str | None = None
+@step("log-line", needs="rollout", weight=0, strikable=False)
+class Sketch(Step):
+    """Append a line with no content to the newest thread's closed log."""
+
+    kind: str = choice("other", rare=KINDS[1:])
+    skip: int = choice(0)  # Ordinals left out before it.
+    back: int = choice(0, incidental=True)  # How far its ordinal is below the one that is due.
+    unnumbered: bool = choice(False, True)
+    again: bool = choice(False, True)  # It repeats the last sketch of its kind.
+    flaw: str | None = choice(None, rare=FLAWS)
+
+    def run(self, runner: Runner) -> bool:
+        return edit_log(runner, 0, partial(with_sketch, sketch=self), damaging=True, untold=True)
 
 
 def with_sketch(data: bytes, sketch: Sketch) -> bytes:

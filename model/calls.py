@@ -1,5 +1,6 @@
 """What the harness asks of a target, the faults that go with a call, and what comes back."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
@@ -77,16 +78,34 @@ class Strike:
     def death(self) -> Death | None:
         return self.effect if self.effect == "kill" or self.effect == "power-loss" else None
 
+    @property
+    def point(self) -> str:
+        """Without its occurrence."""
+        return self.at.partition("#")[0]
+
 
 @frozen
-class Contest:
+class Projectors:
     """Run more projectors beside the call. Tasks take turns, each for so many awaits."""
 
-    projectors: int
+    count: int
     schedule: tuple[int, ...]
 
 
-Injection = Strike | Contest
+@frozen
+class Interlude:
+    """Do something else while the call waits at a point."""
+
+    at: str
+    action: Callable[[], None]
+
+
+@frozen
+class EveryCrash:
+    """Let the call run, and keep each image that a death in it could leave."""
+
+
+Fault = Strike | Projectors | Interlude | EveryCrash | Mishap
 
 
 # Results
@@ -97,7 +116,7 @@ class View(NamedTuple):
 
     items: tuple[Item, ...]
     window: int | None = None
-    inner: Any = None
+    inner: Any = None  # session-state: a `codex.observations.Inner`.
 
 
 class Request(NamedTuple):
@@ -111,7 +130,7 @@ class Event(NamedTuple):
 
     name: str
     item_id: str | None = None
-    inner: Any = None
+    inner: Any = None  # As in a `View`.
     message: str = ""
 
 
@@ -123,11 +142,10 @@ class Outcome(NamedTuple):
     ending: Ending | None = None
     requests: tuple[Request, ...] = ()
     message: str = ""
-    struck: bool = False  # An injected fault fired.
-    points: tuple[str, ...] = ()  # The awaits passed, in order. A struck one ends in "!".
+    struck: bool = False  # A strike fell before the reply.
+    points: tuple[str, ...] = ()  # For reports: the awaits passed, a struck one with a "!".
     events: tuple[Event, ...] = ()
-    commits: tuple[Any, ...] = ()
-    raced: bool = False  # Another projector ran before the reply.
+    commits: tuple[Any, ...] = ()  # Each a `codex.observations.Commit`.
     death: Death | None = None  # What ended the process, in the call or at its `END`.
 
 

@@ -44,13 +44,9 @@ class ListingSeen(NamedTuple):
     stopped: bool  # The declared ordinal policy stops the projection somewhere in the lineage.
     source: str  # read, pages or rebuild
     earlier: list[ListedTurn] | None = None  # The same listing, read another way.
+    error: str = ""  # The store's reason, if it declined to list.
 
 
 class ThreadsSeen(NamedTuple):
     known: list[Thread]
     listed: list[str]
-
-
-class MisuseSeen(NamedTuple):
-    outcome: Outcome
-    mention: str  # What a clear error names.

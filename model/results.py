@@ -1,26 +1,14 @@
 """What a run found, as plain data that reports can render without running anything."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from attrs import Factory, define, frozen
 
-from rollcheck.model.records import Json, plain
+from rollcheck.model.records import Json
 
 RESULT_VERSION = 1
 NO_FAULT = "none"  # Stands for a fault in `by_fault`.
-
-
-@frozen
-class Breach:
-    """One comparison that failed."""
-
-    invariant: str
-    expected: Any
-    observed: Any
-
-    @staticmethod
-    def of(invariant: str, expected: object, observed: object) -> "Breach":
-        return Breach(invariant, plain(expected), plain(observed))
 
 
 @frozen
@@ -83,13 +71,23 @@ class Violation:
     plugins: list[str] = Factory(list)  # What `--plugin` must load to replay it.
     evidence: Evidence = Factory(Evidence)
     env: list[str] = Factory(list)  # The variables that `--env` must pass to replay it.
+    died: bool = False  # The process died or hung by itself.
+
+    @property
+    def name(self) -> str:
+        return name_of(self.invariant, self.story)
+
+
+def name_of(invariant: str, story: Iterable[str]) -> str:
+    """As `Result.fixed` names a known failure."""
+    return f"{invariant} after {'; '.join(story) or 'no step'}"
 
 
 @frozen
 class InvariantCount:
     rule: str
     checks: int
-    missing: list[str]  # Features that the target would need for it.
+    missing: list[str]  # Capabilities that the target would need for it.
     by_fault: dict[str, int]  # Scenarios in which it held after each fault, or before any.
 
 

@@ -20,6 +20,7 @@ ROLES = {"u": "user", "a": "assistant", "c": "call", "o": "output", "s": "summar
 
 TOKENS_LOW, TOKENS_HIGH = 10, 600_000  # Reported usage: below and above the compaction limit.
 DEFAULT_CWD = "/work/a"
+CWDS = ("/work/b", DEFAULT_CWD)
 
 # The text after the token, by content class.
 CONTENTS = {

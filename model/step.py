@@ -1,70 +1,83 @@
-"""How a step type is declared: once, for every driver, the shrinker and scenario files.
+"""How a type of step is declared: once, for the machines, the searches, the shrinker and files.
 
 A step is a frozen class whose fields are made by `choice`, `operation` or `point`. Steps name
 threads and turns by relative position, so that dropping one leaves the others valid.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, dataclass_transform
 
 import attrs
 
-from rollcheck.stateful_tests.choosing.chooser import Chooser
-
-if TYPE_CHECKING:
-    from rollcheck.stateful_tests.choosing.menu import Menu
-    from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.model.runner import Runner
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Step")
 STEPS: dict[str, type["Step"]] = {}
-# The operations that a fault can strike, each as often as it is to be picked.
-CALLS = (*["turn"] * 6, "compact", "compact", "restart", "fork", "revert", "start")
 EVERYWHERE = "checkpoints reconstruction projection"
-SWEEP = "crash-sweep"
-DEATHS = ("crash", "power-loss", SWEEP)  # No other fault goes around these.
 
 
 class Argument(NamedTuple):
-    kind: str  # choice, operation or point
+    kind: Literal["choice", "operation", "point", "text"]
     common: Sequence[Any]
     rare: Sequence[Any] = ()
-    needs: str = ""  # The feature that a value other than the default needs. "{}" is the value.
+    needs: str = ""  # The capability that a value other than the default needs. "{}" is the value.
+    incidental: bool = True  # It says where or how much, and so is no part of a bug's cause.
+    alike: Mapping[Any, str] = {}  # Values that stand in a cause under another name.
 
-    def feature(self, value: object) -> str | None:
+    def capability(self, value: object) -> str | None:
         return self.needs.format(value) if self.needs and value != self.common[0] else None
 
+    @property
+    def values(self) -> list[Any]:
+        return list(dict.fromkeys([*self.common, *self.rare]))
 
-def _field(default: Any, argument: Argument) -> Any:
-    return attrs.field(default=default, metadata={"argument": argument})
+    def field(self, default: T) -> T:
+        return attrs.field(default=default, metadata={"argument": self})
 
 
-def choice(default: T, *common: T, rare: Sequence[T] = (), needs: str = "") -> T:
+def choice(
+    default: T,
+    *common: T,
+    rare: Sequence[T] = (),
+    needs: str = "",
+    incidental: bool = False,
+    alike: Mapping[Any, str] | None = None,
+) -> T:
     """One of these values. Exhaustive search covers the common ones; repeat one to favour it."""
-    return _field(default, Argument("choice", (default, *common), rare, needs))  # type: ignore[no-any-return]
+    argument = Argument("choice", (default, *common), rare, needs, incidental, alike or {})
+    return argument.field(default)
+
+
+def thread_choice() -> int:
+    """A thread by age: 0 is the newest."""
+    return choice(0, 0, 0, rare=(1, 2), incidental=True)
 
 
 def operation(*names: str) -> Any:
-    """The step during which a fault strikes: one of those named or, with no names, any call."""
-    return _field(None, Argument("operation", names))
+    """The step during which a fault strikes: one of those named or, with no names, any."""
+    return Argument("operation", names).field(None)
 
 
 def point(*prefixes: str) -> Any:
     """An await point of the operation, whose name starts with one of these."""
-    return _field("", Argument("point", prefixes or ("",)))
+    return Argument("point", prefixes or ("",)).field("")
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Step:
     name: ClassVar[str]
-    needs: ClassVar[frozenset[str]]  # Features of the target.
+    needs: ClassVar[frozenset[str]]  # Capabilities of the target.
     fault: ClassVar[bool]  # Whether `--faults` selects it.
     area: ClassVar[tuple[str, ...]]  # The focused state machines that use it.
+    weight: ClassVar[int]  # How often the searches pick it. With 0, only written scenarios have it.
+    strikable: ClassVar[bool]  # It is an operation, which faults strike and `explore` covers.
+    deadly: ClassVar[bool]  # It ends the process in a call, so no other fault goes around it.
+    bulky: ClassVar[bool]  # It stores so much that searches take few, and no images after one.
+    cause: ClassVar[str]  # What stands for it in a bug's cause: nothing, if it is commonplace.
     arguments: ClassVar[dict[str, Argument]]
-    defaults: ClassVar[list[tuple[str, Any]]]
-    weight: ClassVar[int]  # How often the seeded drivers pick it.
 
-    def run(self, runner: "Runner") -> bool | None:
+    def run(self, runner: Runner) -> bool | None:
         """Returns False if there was nothing to act on, so that it is not counted."""
         raise NotImplementedError
 
@@ -88,28 +101,25 @@ class Step:
     def surrounds_any_call(cls) -> bool:
         """Whether it is a fault that the process survives, and that can strike any operation."""
         during = cls.arguments.get("during")
-        return during is not None and not during.common and cls.name not in DEATHS
+        return during is not None and not during.common and not cls.deadly
 
     @property
     def sweepable(self) -> bool:
-        """Whether it makes one call, which the process lives through."""
-        names = [step.name for step in self.chain()]
-        return names[-1] in CALLS and not any(name in DEATHS for name in names)
+        """Whether it is an operation, under no fault that the process dies of."""
+        chain = list(self.chain())
+        return chain[-1].strikable and not any(step.deadly for step in chain)
 
     def requires(self) -> set[str]:
-        return {feature for step in self.chain() for feature in step.requires_itself()}
+        return {capability for step in self.chain() for capability in step.requires_itself()}
 
     def requires_itself(self) -> frozenset[str]:
-        chosen = (self.arguments[name].feature(value) for name, value in self.changed().items())
+        chosen = (self.arguments[name].capability(value) for name, value in self.changed().items())
         return self.needs.union(filter(None, chosen))
 
     def changed(self) -> dict[str, Any]:
         """The arguments that differ from their defaults."""
-        return {
-            name: value
-            for name, default in self.defaults
-            if (value := getattr(self, name)) != default
-        }
+        fields = attrs.fields(type(self))
+        return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
     def __str__(self) -> str:
         shown = self.changed()
@@ -118,35 +128,39 @@ class Step:
         text = f"{self.name}({', '.join(words)})" if words else self.name
         return f"{text} during {during}" if during else text
 
-    @classmethod
-    def choose(cls: type[S], chooser: Chooser, menu: "Menu", depth: int = 0, **values: Any) -> S:
-        """Arguments that are given are not chosen."""
-        for name, label, argument in menu.offered(cls):
-            if name in values:
-                continue
-            if argument.kind == "choice":
-                values[name] = chooser.pick(label, argument.common, argument.rare)
-            elif argument.kind == "operation":
-                values[name] = menu.operation(chooser, cls, argument.common, depth)
-            else:
-                values[name] = menu.point(chooser, label, values["during"], tuple(argument.common))
-        return cls(**values)
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self.changed().items())
+        return f"{type(self).__name__}({shown})"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would print the defaults too."""
+        printer.text(repr(self))
 
 
 @dataclass_transform(frozen_default=True)
 def step(
-    name: str, needs: str = "", fault: bool = False, area: str = EVERYWHERE, weight: int = 1
+    name: str,
+    needs: str = "",
+    fault: bool = False,
+    area: str = EVERYWHERE,
+    weight: int = 1,
+    *,
+    strikable: bool = True,
+    deadly: bool = False,
+    bulky: bool = False,
+    cause: str | None = None,
 ) -> Callable[[type[S]], type[S]]:
-    """Register a step type. `needs` and `area` are lists separated by spaces."""
+    """Register a type of step. `needs` and `area` are lists separated by spaces."""
 
     def register(plain: type[S]) -> type[S]:
         if name in STEPS:
             raise ValueError(f"there is already a step named {name}")
-        kind = attrs.frozen(plain)
+        kind = attrs.frozen(plain, repr=False)
         kind.name, kind.needs, kind.fault = name, frozenset(needs.split()), fault
         kind.area, kind.weight = tuple(area.split()), weight
+        kind.strikable, kind.deadly, kind.bulky = strikable and not fault, deadly, bulky
+        kind.cause = name if cause is None else cause
         kind.arguments = {field.name: field.metadata["argument"] for field in attrs.fields(kind)}
-        kind.defaults = [(field.name, field.default) for field in attrs.fields(kind)]
         STEPS[name] = kind
         return kind
 

@@ -1,11 +1,12 @@
 """What changed between two runs.
 
-A violation is the same in both if its invariant and its cause are. One that is gone counts as
+Violations are matched by cause, as known failures are. One that is gone counts as
 fixed only if the newer run could have found it; otherwise it is *not rechecked*.
 """
 
 from typing import NamedTuple
 
+from rollcheck.model.causes import Cause
 from rollcheck.model.results import NO_FAULT, Result, Violation
 from rollcheck.reports.matrix import broken, faults_of
 from rollcheck.reports.timeline import nested
@@ -28,21 +29,20 @@ class Comparison(NamedTuple):
         return ", ".join(f"{len(group)} {name}" for name, group in self.groups().items())
 
 
-def identity(violation: Violation) -> tuple[str, frozenset[str]]:
-    return violation.invariant, frozenset(violation.cause)
+def _among(violation: Violation, others: list[Violation]) -> bool:
+    cause = Cause.of(violation)
+    return any(each.explains(cause) or cause.explains(each) for each in map(Cause.of, others))
 
 
 def compare(older: Result, newer: Result) -> Comparison:
     """A known failure is still a violation, but one that is new does not fail the comparison."""
-    before, after = (
-        {identity(each): each for each in run.known + run.violations} for run in (older, newer)
-    )
-    gone = [(each, doubt(each, newer)) for key, each in before.items() if key not in after]
-    worse = any(identity(each) not in before for each in newer.violations)
+    before, after = older.known + older.violations, newer.known + newer.violations
+    gone = [(each, doubt(each, newer)) for each in before if not _among(each, after)]
+    worse = not all(_among(each, before) for each in newer.violations)
     return Comparison(
         older,
-        new=[each for key, each in after.items() if key not in before],
-        unchanged=[each for key, each in after.items() if key in before],
+        new=[each for each in after if not _among(each, before)],
+        unchanged=[each for each in after if _among(each, before)],
         fixed=[each for each, reason in gone if not reason],
         not_rechecked=[(each, reason) for each, reason in gone if reason],
         exit_code=1 if worse else 2 if newer.errors else 0,

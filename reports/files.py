@@ -15,7 +15,6 @@ from rollcheck.model.results import RESULT_VERSION, Result
 
 RESULT_NAME = "result.json"
 PAGE_NAME, JUNIT_NAME, SUMMARY_NAME = "report.html", "junit.xml", "summary.md"
-OLD_SHARD = "fuzz --shard "  # How the `command` of a shard starts in a file that has no `shard`.
 VERBATIM = make_converter()  # For what is used again, such as a path that is not UTF-8.
 CONVERTER = make_converter()
 # A command line or a target's message can hold a lone surrogate, which JSON in UTF-8 cannot.
@@ -81,6 +80,4 @@ def load_result(path: Path) -> Result:
     if document.get("verdict") != result.verdict:  # A file that lost its violations must not pass.
         said = document.get("verdict")
         raise HarnessError(f"{path}: its verdict is {said!r}, but its lists say {result.verdict!r}")
-    if result.command.startswith(OLD_SHARD):
-        result.command, result.shard = "fuzz", result.command.removeprefix(OLD_SHARD)
     return result

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from attrs import evolve
 
+from rollcheck.model.causes import Cause
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result, locked, save_result
 from rollcheck.reports.words import some, subject
-from rollcheck.stateful_tests.triage.known import entry_name
 
 WORKERS_FOLDER = "workers"  # In a run's folder. It has one for each worker until the run ends.
 WORKER_RESULTS = f"{WORKERS_FOLDER}/gw[0-9]*/{RESULT_NAME}"  # As pytest-xdist names its workers.
@@ -106,7 +106,7 @@ def merged(parts: Sequence[Result]) -> Result:
         for name, count in part.invariants.items():
             invariants.setdefault(name, []).append(count)
     # A race that one part missed is not fixed if another met it.
-    failing = {entry_name(each.invariant, each.story) for part in parts for each in part.known}
+    failing = {each.name for part in parts for each in part.known}
     return evolve(
         first,
         seconds=max(part.seconds for part in parts),
@@ -150,10 +150,10 @@ def _joined(lists: Iterable[list[str]]) -> list[str]:
 
 
 def _grouped(violations: Iterable[Violation]) -> list[Violation]:
-    groups: dict[tuple[str, ...], Violation] = {}
-    for each in sorted(violations, key=lambda each: len(each.steps)):
-        key = each.invariant, *each.cause
-        groups[key] = (
-            evolve(groups[key], count=groups[key].count + each.count) if key in groups else each
-        )
-    return list(groups.values())
+    groups: list[Violation] = []
+    for each in sorted(violations, key=lambda each: (len(each.cause), len(each.steps))):
+        if same := next((g for g in groups if Cause.of(g).explains(Cause.of(each))), None):
+            same.count += each.count
+        else:
+            groups.append(evolve(each))
+    return groups

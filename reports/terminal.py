@@ -40,8 +40,7 @@ def violation_lines(
     lines.append(f"  observed  {clipped(observed)}")
     stderr = violation.evidence.stderr.splitlines()
     if not all_stderr:
-        died = "died: " in str(violation.observed)
-        stderr = [clipped(Split(line, "", "")) for line in stderr[-STDERR_LINES:] if died]
+        stderr = [clipped(Split(line, "", "")) for line in stderr[-STDERR_LINES:] if violation.died]
     lines += [f"  stderr    {line}" for line in stderr]
     if violation.also:
         lines.append(f"  also      {', '.join(violation.also)}")

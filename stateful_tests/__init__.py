@@ -1,3 +1,9 @@
-"""Running the checks: the runner, steps, drivers and targets."""
+"""The checking. Start with `machines`, the Hypothesis state machines.
 
-import rollcheck.model.codex.invariants  # noqa: F401
+operations   the steps that users take. The faults are in `rollcheck.faults`.
+running      one scenario, from its steps to its verdict
+choosing     which steps a target can run, and which to run next
+triage       from failed scenarios to violations
+drivers      check, fuzz, explore and replay, each of which makes one `run`
+scenario     steps as files. The saved ones are in `scenarios`.
+"""

@@ -1,212 +1,225 @@
-"""Hypothesis state machines with one rule for each type of step.
+"""The Hypothesis state machines: for checkpoints, reconstruction, projection, and all at once.
 
-Three focus on checkpoints, reconstruction and projection; the fourth interleaves everything.
+A rule runs one step. Each call that the step makes is checked at once against the model, so a rule
+fails as soon as a view of the store is wrong. The invariants then look at what no call shows, and
+the teardown kills the store and recovers it. A failure reads like this:
 
-Hypothesis always picks the rules. Under pytest it draws their arguments too, so that its
-shrinking and its example database work. `check` shrinks by itself and gives the machines a
-`Dealer` instead: Hypothesis's draws come in runs of near copies, which find fewer bugs a minute.
+    state = ProjectionMachine()
+    state.begin(legacy=False, ordinals=None)
+    state.turn(turn=Turn())
+    state.duplicate(back=0, event='task_complete', repeated=False, thread=0)
+    state.teardown()
+
+A precondition asks only what the target declares and which steps have run, never what the store
+answered. A real program does not repeat exactly, and Hypothesis needs its draws to.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import cache, partial
-from typing import Any, TypeVar
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import ClassVar, Protocol
 
-from attrs import evolve
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from rollcheck.faults.deaths import Sweep
-from rollcheck.model.step import Step
-from rollcheck.stateful_tests.choosing.chooser import Chooser
-from rollcheck.stateful_tests.choosing.guide import Guide, setting_of
+from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
+from rollcheck.faults.edits import DeleteProjection, Duplicate, OrdinalGap, TornTail
+from rollcheck.faults.errors import Cancel, IoError
+from rollcheck.faults.rivals import Race
+from rollcheck.faults.storage.base import Disturbed
+from rollcheck.faults.storage.durability import UNSYNCED
+from rollcheck.faults.storage.tears import CUTS
+from rollcheck.model.claims import Policy
+from rollcheck.model.step import STEPS, Step
 from rollcheck.stateful_tests.choosing.menu import Menu
-from rollcheck.stateful_tests.running.checker import Judge, Violated
-from rollcheck.stateful_tests.running.execution import Failure, failure_of
-from rollcheck.stateful_tests.running.runner import Runner, Select, every_image
+from rollcheck.stateful_tests.choosing.strategies import Await, awaits, operations, steps, values
+from rollcheck.stateful_tests.operations import (
+    Compact,
+    Fork,
+    Inspect,
+    Restart,
+    Revert,
+    Start,
+    Turn,
+)
 
-T = TypeVar("T")
-AREAS = ("checkpoints", "reconstruction", "projection", "interleaved")
-SETTINGS = settings(deadline=None, stateful_step_count=9, suppress_health_check=list(HealthCheck))
-
-# Told of each finished scenario. With one, a machine goes on past a violation.
-Listener = Callable[[list[Step], Failure | None], None]
-
-
-class Leave(BaseException):
-    """Leaves Hypothesis at once, which would take an Exception for a failing example."""
-
-
-@cache
-def _indexes(common: int, rare: int) -> st.SearchStrategy[int]:
-    """Common options are repeated until they are about twice as likely as all the rare ones."""
-    repeats = max(round(2 * rare / common), 1)
-    return st.sampled_from([*range(common)] * repeats + [*range(common, common + rare)])
+SETTINGS = settings(
+    deadline=None,
+    stateful_step_count=10,
+    report_multiple_bugs=False,
+    suppress_health_check=list(HealthCheck),
+)
+threads = st.integers(0, 2)  # By age: 0 is the newest.
+bursts = st.integers(1, 13)  # Awaits for which a task runs before the next has its turn.
 
 
-class Drawer:
-    def __init__(self, draw: st.DrawFn) -> None:
-        self.draw = draw
+class Executing(Protocol):
+    """What a machine needs of an `Execution`."""
 
-    def pick(self, label: str, common: Sequence[T], rare: Sequence[T] = ()) -> T:
-        if len(common) == 1 and not rare:
-            return common[0]
-        index = self.draw(_indexes(len(common), len(rare)))
-        return common[index] if index < len(common) else rare[index - len(common)]
+    def run(self, step: Step, /) -> None: ...
+    def finish(self) -> None: ...
+    def close(self) -> None: ...
 
 
-@st.composite
-def rule_steps(draw: st.DrawFn, kind: type[Step], menu: Menu) -> list[Step]:
-    """Operations fail in pairs, and what a fault leaves is soon healed: often add a sequel."""
-    drawer = Drawer(draw)
-    steps = [kind.choose(drawer, menu)]
-    if sequel := drawer.pick("sequel", (None, None, None, *menu.sequels)):
-        steps.append(sequel)
-    return steps
+def can(kind: type[Step], after_turns: int = 0) -> Callable[["StoreMachine"], bool]:
+    """The target takes this kind of step, and there is something for it to act on."""
+    return lambda self: kind in self.menu.kinds and self.turns >= after_turns
 
 
-@st.composite
-def openings(draw: st.DrawFn, menu: Menu, legacy: bool) -> list[Step]:
-    return opening(Drawer(draw), menu, legacy)
+class StoreMachine(RuleBasedStateMachine):
+    """Turns, restarts and crashes, which every machine has."""
 
+    area: ClassVar[str | None]  # Other steps that name it become rules too. None takes all.
 
-def opening(chooser: Chooser, menu: Menu, legacy: bool) -> list[Step]:
-    """A real program gets through few steps, too few to leave sweeps to the choice of rules."""
-    *settings, turn = menu.opening(chooser, legacy)
-    if menu.target.claims.fast:
-        return [*settings, turn]
-    if "rate-limits" in menu.capabilities and not settings:  # As real servers mostly send them.
-        turn = evolve(turn, **{"floats": chooser.pick("opening.floats", (True, True, False))})
-    return [*settings, Sweep(turn) if Sweep in menu.kinds else turn]
-
-
-class Dealer:
-    """Chooses each rule's arguments as the rule runs, from a seed and what has been tried."""
-
-    def __init__(self, guide: Guide) -> None:
-        self.guide, self.random = guide, guide.random
-        self.dealt: Counter[type[Step]] = Counter()
-        self.chooser = self.guide.begin()
-
-    def opening(self, legacy: bool, runner: Runner) -> Iterable[Step]:
-        self.chooser = self.guide.begin()
-        yield from opening(self.chooser, self.guide.menu, legacy)
-        yield from self.guide.past(self.chooser, partial(setting_of, runner))
-
-    def rule_steps(
-        self, kind: type[Step], others: list[type[Step]], runner: Runner
-    ) -> Iterable[Step]:
-        """Mostly with a sequel, which may be the same fault again."""
-        yield self.best([kind] * self.guide.candidates, runner)
-        roll = self.random.random()
-        if roll < 0.7:
-            # Hypothesis favours the first few rules, so sequels favour those that it neglects.
-            weights = [1 / (1 + self.dealt[each]) ** 2 for each in others]
-            sequels = self.random.choices(others, weights, k=self.guide.candidates)
-            yield self.best([kind] if roll < 0.15 else sequels, runner)
-
-    def best(self, kinds: list[type[Step]], runner: Runner) -> Step:
-        setting = setting_of(runner)
-        step = self.guide.take(self.guide.best(kinds, self.chooser, setting), setting)
-        self.dealt[type(step)] += 1
-        return self.guide.swept(step, runner.turns)
-
-
-class Machine(RuleBasedStateMachine):
-    menu: Menu
-    judge: Judge
-    select: Select
-    listener: Listener | None
-
-    def __init__(self) -> None:
+    def __init__(self, menu: Menu, execution: Executing) -> None:
         super().__init__()
-        self.runner = Runner(self.menu.target.open(), self.judge, type(self).select)
-        self.done: list[Step] = []
-        self.failure: Failure | None = None
-        self.error: BaseException | None = None
-        self.sound = True  # No step is under way, or was cut short by an exception.
+        self.menu, self.execution = menu, execution
+        self.turns = 0
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """With a listener, a failure of the harness ends the run instead of being shrunk.
+    def run(self, step: Step) -> None:
+        self.turns += any(isinstance(each, Turn) for each in step.chain())
+        with suppress(Disturbed):  # By the harness itself, so the example proves nothing more.
+            self.execution.run(step)
 
-        That waits for the teardown: Hypothesis calls a scenario flaky if it stops drawing early.
-        """
-        try:
-            yield
-        except (Exception, KeyboardInterrupt) as error:
-            if type(self).listener is None:
-                raise
-            self.error, self.sound = self.error or error, False
+    @initialize(legacy=values(Start, "legacy"), ordinals=values(DeleteProjection, "ordinals"))
+    def begin(self, legacy: bool, ordinals: Policy | None) -> None:
+        if ordinals:
+            self.run(DeleteProjection(ordinals))
+        self.run(Start(legacy))
 
-    def perform(self, step: Step | None) -> None:
-        """None is the recovery that ends every scenario."""
-        if self.failure:
-            return
-        self.sound = False
-        try:
-            if step is None:
-                self.runner.settle()
-            else:
-                self.done.append(step)
-                self.runner.run(step)
-        except Violated as violated:
-            if type(self).listener is None:
-                raise
-            self.failure = failure_of(self.done, violated)
-        self.sound = True
+    @rule(turn=steps(Turn))
+    def turn(self, turn: Turn) -> None:
+        self.run(turn)
+
+    @precondition(can(Restart, after_turns=1))
+    @rule(thread=threads)
+    def restart(self, thread: int) -> None:
+        self.run(Restart(thread))
+
+    @precondition(can(Crash))
+    @rule(where=awaits(Crash), cut=st.sampled_from(CUTS))
+    def crash(self, where: Await, cut: str) -> None:
+        self.run(Crash(where.during, where.at, cut))
+
+    @precondition(can(Sweep))
+    @rule(during=operations(Sweep))
+    def crash_sweep(self, during: Step) -> None:
+        """A crash at each await of one operation, each recovered from on its own copy."""
+        self.run(Sweep(during))
+
+    @precondition(can(Inspect, after_turns=1))
+    @invariant()
+    def resume_equals_live(self) -> None:
+        """A process that started now, on a copy of the storage, would have the same history."""
+        self.run(Inspect())
 
     def teardown(self) -> None:
-        listener = type(self).listener
-        with self.guarded():
-            with closing(self.runner):
-                if self.sound and self.done:
-                    self.perform(None)
-            if listener and self.sound and self.done:
-                listener(self.done, self.failure)
-        if self.error:
-            raise Leave from self.error
+        with closing(self.execution), suppress(Disturbed):
+            self.execution.finish()
 
 
-def machine(
-    area: str,
-    menu: Menu,
-    judge: Judge | None = None,
-    listener: Listener | None = None,
-    select: Select = every_image,
-    dealer: Dealer | None = None,
-) -> type[Machine]:
-    def method(name: str, deal: Callable[[Runner], Iterable[Step]] | None) -> Callable[..., None]:
-        def drawn(self: Machine, steps: Iterable[Step]) -> None:
-            for step in steps:
-                self.perform(step)
+class CheckpointMachine(StoreMachine):
+    """A compaction is installed whole or not at all, whatever cuts it short."""
 
-        def dealt(self: Machine) -> None:
-            if deal and self.sound and not self.failure:
-                with self.guarded():
-                    drawn(self, deal(self.runner))
+    area: ClassVar[str | None] = "checkpoints"
 
-        chosen = dealt if deal else drawn
-        chosen.__name__ = name
-        return chosen
+    @precondition(can(Compact, after_turns=1))
+    @rule(thread=threads)
+    def compact(self, thread: int) -> None:
+        self.run(Compact(thread))
 
-    members: dict[str, Any] = {
-        "menu": menu,
-        "judge": judge or Judge(menu.target.claims),
-        "listener": listener,
-        "select": select,
+    @precondition(lambda self: "auto-compaction" in self.menu.capabilities)
+    @rule(thread=threads, overflow=st.sampled_from(["tool", "answer"]))
+    def overflow_the_window(self, thread: int, overflow: str) -> None:
+        """It then compacts by itself: in mid-turn after a tool, or else before the next turn."""
+        self.run(Turn(thread, overflow=overflow))
+
+    @precondition(can(Cancel))
+    @rule(where=awaits(Cancel))
+    def cancel(self, where: Await) -> None:
+        self.run(Cancel(where.during, where.at))
+
+    @precondition(can(IoError))
+    @rule(where=awaits(IoError), lasting=st.booleans())
+    def io_error(self, where: Await, lasting: bool) -> None:
+        self.run(IoError(where.during, where.at, lasting))
+
+
+class ReconstructionMachine(StoreMachine):
+    """A resume rebuilds the history from the log, through forks, reverts and damage."""
+
+    area: ClassVar[str | None] = "reconstruction"
+
+    @precondition(can(Fork, after_turns=1))
+    @rule(thread=threads, drop=values(Fork, "drop"), subagent=values(Fork, "subagent"))
+    def fork(self, thread: int, drop: int, subagent: bool) -> None:
+        self.run(Fork(thread, drop, subagent))
+
+    @precondition(can(Revert, after_turns=1))
+    @rule(thread=threads, turns=st.integers(1, 3))
+    def revert(self, thread: int, turns: int) -> None:
+        self.run(Revert(thread, turns))
+
+    @precondition(can(TornTail, after_turns=1))
+    @rule(thread=threads, cut=st.sampled_from(["half", "in-character", "before-newline", "zeros"]))
+    def torn_tail(self, thread: int, cut: str) -> None:
+        self.run(TornTail(thread, cut))
+
+    @precondition(can(PowerLoss))
+    @rule(where=awaits(PowerLoss), cut=st.sampled_from(CUTS), unsynced=st.sampled_from(UNSYNCED))
+    def power_loss(self, where: Await, cut: str, unsynced: str) -> None:
+        self.run(PowerLoss(where.during, where.at, cut, unsynced))
+
+
+class ProjectionMachine(StoreMachine):
+    """The tables follow the log, through lines that come twice and projectors that race."""
+
+    area: ClassVar[str | None] = "projection"
+
+    @precondition(can(Duplicate, after_turns=1))
+    @rule(
+        thread=threads,
+        event=st.sampled_from(["task_complete", "item_completed", "turn_aborted"]),
+        back=st.integers(0, 5),
+        repeated=st.booleans(),
+    )
+    def duplicate(self, thread: int, event: str, back: int, repeated: bool) -> None:
+        self.run(Duplicate(thread, event, back, repeated))
+
+    @precondition(can(OrdinalGap, after_turns=1))
+    @rule(thread=threads, gap=st.integers(1, 3), bad_lines=st.integers(0, 2))
+    def ordinal_gap(self, thread: int, gap: int, bad_lines: int) -> None:
+        self.run(OrdinalGap(thread, gap, bad_lines))
+
+    @precondition(can(Race))
+    @rule(during=operations(Race), projectors=st.integers(1, 2), first=bursts, then=bursts)
+    def race(self, during: Step, projectors: int, first: int, then: int) -> None:
+        self.run(Race(during, projectors, first, then))
+
+
+class InterleavedMachine(CheckpointMachine, ReconstructionMachine, ProjectionMachine):
+    """Every rule of the other three."""
+
+    area = None
+
+
+MACHINES = InterleavedMachine, CheckpointMachine, ReconstructionMachine, ProjectionMachine
+
+
+def completed(machine: type[StoreMachine]) -> type[StoreMachine]:
+    """With a rule for each other step of its area, so that a plugin's step is one too."""
+
+    def rule_for(kind: type[Step], name: str) -> Callable[..., None]:
+        def run(self: StoreMachine, step: Step) -> None:
+            self.run(step)
+
+        run.__name__ = name
+        return precondition(can(kind))(rule(step=steps(kind))(run))
+
+    names = {kind: kind.name.replace("-", "_") for kind in STEPS.values() if kind.weight}
+    others = {
+        name: rule_for(kind, name)
+        for kind, name in names.items()
+        if machine.area in (None, *kind.area) and not hasattr(machine, name)
     }
-    kinds = [kind for kind in menu.kinds if area == "interleaved" or area in kind.area]
-    for kind in kinds:
-        name = kind.name.replace("-", "_")
-        declare: Any = rule() if dealer else rule(steps=rule_steps(kind, menu))
-        deal = partial(dealer.rule_steps, kind, kinds) if dealer else None
-        members[name] = declare(method(name, deal))
-    legacy = area != "projection"
-    declare = initialize() if dealer else initialize(steps=openings(menu, legacy))
-    members["begin"] = declare(method("begin", partial(dealer.opening, legacy) if dealer else None))
-    built = type(f"{area.title()}Machine", (Machine,), members)
-    built.TestCase.settings = SETTINGS  # type: ignore[attr-defined]
-    return built
+    return type(machine.__name__, (machine,), others)

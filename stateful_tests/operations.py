@@ -1,39 +1,37 @@
-"""What users do."""
-
-from functools import partial
+"""What users do. Each is a step, and those that are `strikable` can meet a fault."""
 
 from rollcheck.model import calls
-from rollcheck.model.conversation import State
-from rollcheck.model.observations import ListingSeen
-from rollcheck.model.script import CONTENTS, DEFAULT_CWD, LONG, Ending
-from rollcheck.model.step import Step, choice, step
-from rollcheck.stateful_tests.running.recovery import read_cold
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.model.conversation import Thread
+from rollcheck.model.runner import Runner
+from rollcheck.model.script import CONTENTS, CWDS, LONG, Ending
+from rollcheck.model.step import Step, choice, step, thread_choice
 
-CWDS = ("/work/b", DEFAULT_CWD)
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
+NON_ASCII = dict.fromkeys(("cjk", "emoji"), "text=non-ascii")
+COMPACTION = dict.fromkeys(("tool", "answer"), "compaction")
 
 
-def thread_choice() -> int:
-    """A thread by age: 0 is the newest."""
-    return choice(0, 0, 0, rare=(1, 2))
+def read_cold(runner: Runner, thread: Thread) -> None:
+    """Resume it, and have its history shown: by a request, if there is no other way."""
+    if runner.resume(thread) and "live" not in runner.capabilities:
+        runner.converse(thread)
 
 
 def _taken(outcome: calls.Outcome) -> bool:
     return outcome.status == "ok" or outcome.struck
 
 
-@step("start", area="reconstruction projection")
+@step("start", area="reconstruction projection", cause="")
 class Start(Step):
     """Start a thread, which becomes thread 0."""
 
     legacy: bool = choice(False, True, needs="legacy")
 
     def run(self, runner: Runner) -> None:
-        runner.start(self.legacy)
+        runner.call(None, calls.Start(self.legacy))
 
 
-@step("turn", weight=8)
+@step("turn", weight=8, cause="")
 class Turn(Step):
     """Send a message and let the model answer, after any tool calls.
 
@@ -42,10 +40,12 @@ class Turn(Step):
     """
 
     thread: int = thread_choice()
-    prompt: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}")
-    answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}")
-    tools: int = choice(0, rare=(1, 2), needs="tools")
-    overflow: str | None = choice(None, None, "tool", rare=("answer",), needs="auto-compaction")
+    prompt: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
+    answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
+    tools: int = choice(0, rare=(1, 2), needs="tools", incidental=True)
+    overflow: str | None = choice(
+        None, None, "tool", rare=("answer",), needs="auto-compaction", alike=COMPACTION
+    )
     ending: Ending = choice("completed", rare=("interrupted", "failed"), needs="endings")
     cwd: str | None = choice(None, rare=CWDS, needs="settings")
     floats: bool = choice(False, rare=(True,), needs="rate-limits")
@@ -60,13 +60,13 @@ class Turn(Step):
         return Turn(tools=min(self.tools, 1), overflow=overflow, cwd=self.cwd and CWDS[0])
 
 
-@step("long-turn", needs="content:over-budget", area="checkpoints")
+@step("long-turn", needs="content:over-budget", area="checkpoints", strikable=False, bulky=True)
 class LongTurn(Step):
     """Send a message that fills or passes what a compaction keeps, and perhaps compact it."""
 
     thread: int = thread_choice()
     prompt: str = choice(LONG[0], rare=LONG[1:], needs="content:{}")
-    overflow: str | None = choice(None, "tool", needs="auto-compaction")
+    overflow: str | None = choice(None, "tool", needs="auto-compaction", alike=COMPACTION)
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -76,7 +76,7 @@ class LongTurn(Step):
         return super().requires_itself() - self.needs | {f"content:{self.prompt}"}
 
 
-@step("compact", area="checkpoints reconstruction", weight=2)
+@step("compact", area="checkpoints reconstruction", weight=2, cause="compaction")
 class Compact(Step):
     """Ask for a compaction."""
 
@@ -85,12 +85,11 @@ class Compact(Step):
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
         if not all(state.history for state in thread.live):
-            with runner.shielded():
-                runner.converse(thread)
+            runner.spared().converse(thread)
         return _taken(outcome := runner.converse(thread, prompt=None)) and bool(outcome.requests)
 
 
-@step("restart")
+@step("restart", cause="")
 class Restart(Step):
     """Exit cleanly, then resume a thread in a new process."""
 
@@ -108,7 +107,7 @@ class Exit(Step):
 
     def run(self, runner: Runner) -> None:
         runner.thread(0)
-        runner.perform(None, calls.Exit(), lambda *_: None)
+        runner.call(None, calls.Exit())
         runner.stop("kill")
 
 
@@ -117,7 +116,7 @@ class Fork(Step):
     """Fork a thread, without its last `drop` turns. The fork becomes thread 0."""
 
     thread: int = thread_choice()
-    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn")
+    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn", incidental=True)
     subagent: bool = choice(False, rare=(True,), needs="subagents")
 
     def run(self, runner: Runner) -> bool:
@@ -129,16 +128,7 @@ class Fork(Step):
         through = None
         if self.drop and not (thread.legacy or subagent):
             through = ended[max(len(ended) - 1 - self.drop, 0)]
-
-        def inherited(state: State) -> State:
-            if subagent:
-                return state._replace(turns=())
-            if through is None:
-                return state
-            # A store may give the fork today's setting, or the one at the fork point.
-            return state.before(state.place(through) + 1)._replace(cwds=CWDS)
-
-        runner.fork(thread, calls.Fork(thread.ref, through, subagent), inherited)
+        runner.call(thread, calls.Fork(thread.ref, through, subagent))
         return True
 
 
@@ -147,7 +137,7 @@ class Revert(Step):
     """Remove a thread's last turns: by revert or, in a legacy thread, by rollback."""
 
     thread: int = thread_choice()
-    turns: int = choice(1, 1, rare=(2, 3))
+    turns: int = choice(1, 1, rare=(2, 3), incidental=True)
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -156,47 +146,51 @@ class Revert(Step):
             prompted = all(any(turn.user for turn in state.turns) for state in thread.live)
             if not prompted or "rollback" not in runner.capabilities:
                 return False
-            call = calls.RollBack(thread.ref, self.turns)
-            runner.undo(thread, call, lambda state: state.rolled_back(self.turns))
+            runner.call(thread, calls.RollBack(thread.ref, self.turns))
         elif not ended or "revert" not in runner.capabilities:
             return False
         else:
-            before = ended[max(len(ended) - self.turns, 0)]
-            revert = calls.Revert(thread.ref, before)
-            runner.undo(thread, revert, lambda state: state.before(state.place(before)))
+            runner.call(thread, calls.Revert(thread.ref, ended[max(len(ended) - self.turns, 0)]))
         return True
 
 
-@step("inspect", needs="clone", area="checkpoints reconstruction")
+@step("inspect", needs="clone", area="checkpoints reconstruction", strikable=False, cause="")
 class Inspect(Step):
     """Copy the storage while the process goes on, and resume a thread from the copy."""
 
     thread: int = thread_choice()
 
     def run(self, runner: Runner) -> bool:
-        if not runner.threads:
+        def check(copy: Runner) -> None:
+            if thread := copy.pick(self.thread):
+                read_cold(copy, thread)
+
+        if runner.pick(self.thread) is None:
             return False
-        place = -1 - self.thread % len(runner.threads)
-        runner.copies.keep_clone(runner, lambda twin: read_cold(twin, twin.threads[place]))
+        runner.on_copy(check)
         return True
 
 
-@step("page", needs="listing paging", area="projection")
+@step("page", needs="listing paging", area="projection", strikable=False)
 class Page(Step):
     """Read a thread's listing in small pages, forwards and backwards."""
 
     thread: int = thread_choice()
-    size: int = choice(1, rare=(2, 3))
+    size: int = choice(1, rare=(2, 3), incidental=True)
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
-        if not thread.listed:
+        return thread.listed and runner.read_pages(thread, self.size)
+
+
+@step("read-back", needs="rollout", weight=0, strikable=False)
+class ReadBack(Step):
+    """Resume the newest thread and run a turn: each message in its log must show exactly once."""
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.pick(0)
+        if thread is None or not thread.established:
             return False
-        listing = partial(runner.site.listing, thread.ref)
-        whole, pagings = listing(), [listing(self.size, backwards) for backwards in (False, True)]
-        if not thread.current and listing() != whole:  # A write that had failed landed meanwhile.
-            return False
-        for paged in pagings:
-            runner.observer.see(ListingSeen(thread, paged, False, "pages", whole))
-        runner.verdict()
+        runner.stop("kill")
+        runner.read_back(thread)
         return True

@@ -8,12 +8,12 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
-import rollcheck.stateful_tests.steps  # noqa: F401  (the built-in ones come first)
+import rollcheck.model.codex.invariants  # noqa: F401  (the built-in ones come first)
+from rollcheck.model.capabilities import CAPABILITIES
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.step import STEPS
 from rollcheck.stateful_tests.scenario import require_known
-from rollcheck.targets.base import ALL_CAPABILITIES
 
 GROUP = "rollcheck"
 
@@ -33,17 +33,17 @@ def load(names: Iterable[str] = ()) -> None:
                 importlib.import_module(name)
         except (Exception, SystemExit) as error:  # Its exit code must not pass for a verdict.
             raise HarnessError(f"cannot load the plugin {name}: {error!r}") from error
-    _require_known_features()
+    _require_known_capabilities()
 
 
-def _require_known_features() -> None:
-    """What needs a feature that no target can have would only ever be listed as not supported."""
+def _require_known_capabilities() -> None:
+    """What needs a capability that no target can have would only be listed as not supported."""
     for name, kind in STEPS.items():
-        choices = (a.feature(v) for a in kind.arguments.values() for v in (*a.common, *a.rare))
+        choices = (a.capability(v) for a in kind.arguments.values() for v in a.values)
         needs = [*sorted(kind.needs), *filter(None, choices)]
-        require_known(needs, ALL_CAPABILITIES, f"the step {name}", "feature")
+        require_known(needs, CAPABILITIES, f"the step {name}", "capability")
     for name, invariant in INVARIANTS.items():
-        require_known(sorted(invariant.needs), ALL_CAPABILITIES, f"the invariant {name}", "feature")
+        require_known(sorted(invariant.needs), CAPABILITIES, f"the invariant {name}", "capability")
 
 
 @cache

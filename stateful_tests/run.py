@@ -1,4 +1,4 @@
-"""What every driver shares: the options of a run, its budget, its findings and its result."""
+"""One command on one target: its options, its budget, and the result that it builds."""
 
 import gc
 import math
@@ -7,25 +7,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from attrs import Factory, evolve, frozen
 
+from rollcheck.faults.retired import RETIRED_INVARIANTS
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import InvariantCount, Result
-from rollcheck.model.step import SWEEP, Step
+from rollcheck.model.step import Step
 from rollcheck.reports.files import save_result
+from rollcheck.stateful_tests.choosing.effort import effort_for
 from rollcheck.stateful_tests.choosing.menu import Menu
-from rollcheck.stateful_tests.choosing.novelty import Novelty
-from rollcheck.stateful_tests.drivers import fixed as claims
-from rollcheck.stateful_tests.running.checker import Judge
-from rollcheck.stateful_tests.running.execution import Failure, execute_whole
+from rollcheck.stateful_tests.running.checker import Coverage, Violated
+from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.stateful_tests.triage import known
-from rollcheck.stateful_tests.triage.grouping import SHRINK_SECONDS, Findings
+from rollcheck.stateful_tests.triage.grouping import SHRINK_SECONDS, Triage
 from rollcheck.targets.base import Target
 
 CORE = "resume-equals-live"
-UNFINISHED = "had not finished"
 SAVE_SECONDS = 10
 GC_THRESHOLD = 20_000  # A check makes thousands of short-lived tuples, and hardly any cycles.
 
@@ -69,55 +69,58 @@ class Run:
                 raise HarnessError(f"unknown invariant {name!r}: see `rollcheck list invariants`")
         self.target, self.options, self.progress = target, options, progress
         self.menu = Menu(target, options.faults)
-        self.judge = Judge(target.claims, options.invariants)
-        self.result = Result(command, spec, target.claims.version, options.seed, shard=shard)
-        self.result.limits = list(target.limits)
-        self.findings = Findings(
-            target, self.result, options.out, options.invariants, options.plugins, options.env
+        self.command, self.spec, self.shard = command, spec, shard
+        self.effort = effort_for(target.step_seconds)
+        self.coverage = Coverage(target.claims, options.invariants)
+        self.triage = Triage(target, options.out, options.invariants, options.plugins, options.env)
+        self.scenarios = self.steps = 0
+        self.steps_free = (
+            0  # Those of fixed and saved scenarios, which the budget does not pay for.
         )
-        self.steps_free = 0  # Those of saved scenarios, which the budget does not pay for.
         self.seconds_free = 0.0  # Likewise of the fixed ones.
-        self.images = Novelty(options.seed, 0)  # For the fixed ones.
         self.share: float | None = None  # Set by a driver that has no budget.
         self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.
+        # For the fields of the result:
+        self.skipped: list[str] = []
+        self.errors: list[str] = []
+        self.behaviours: list[tuple[float, int]] = []
+        self.states: list[int] = []
         self.saver: Callable[[], None] = lambda: None
         self.started, self.cpu_started = time.monotonic(), self.cpu_time()
         self.saved_at = self.started
-        if options.known:
-            self.accept_known(options.known)
+        for entry in known.load(options.known) if options.known else ():
+            if entry.invariant in RETIRED_INVARIANTS:
+                self.triage.skipped.append(f"known failure {entry}: its invariant is retired")
+            elif missing := self.menu.missing(entry.steps):
+                self.triage.skipped.append(f"known failure {entry}: needs {', '.join(missing)}")
+            elif self.coverage.asks(entry.invariant):
+                self.triage.accept(entry)
 
     def cpu_time(self) -> float:
         return time.process_time() + self.target.cpu_seconds
 
-    def accept_known(self, path: Path) -> None:
-        runnable = []
-        for entry in known.load(path):
-            if missing := self.menu.missing(entry.steps):
-                self.result.skipped.append(f"known failure {entry}: needs {', '.join(missing)}")
-            elif entry.invariant in (self.options.invariants or [entry.invariant]):
-                runnable.append(entry)
-        self.findings.accept(runnable)
-
     @contextmanager
-    def saving(self, folders: Sequence[Path], who: str = "the run") -> Iterator[None]:
+    def saving(
+        self, folders: Sequence[Path], who: str = "the run", fate: str = "had not finished"
+    ) -> Iterator[None]:
         """Keep result files up to date, so that a kill loses no finding and passes for no pass."""
 
         def save(*errors: str) -> None:
-            result = self.finish()
+            result = self.result()
             for folder in folders:
                 try:
                     save_result(evolve(result, errors=[*result.errors, *errors]), folder)
                 except OSError as error:
-                    self.findings.report_error(f"cannot save the result: {error.strerror}")
+                    self.errors.append(f"cannot save the result: {error.strerror}")
 
-        self.saver = partial(save, f"{who} {UNFINISHED}")
+        self.saver = partial(save, f"{who} {fate}")
         self.saver()
         thresholds = gc.get_threshold()
         gc.set_threshold(GC_THRESHOLD)
         try:
             yield
         except BaseException as error:
-            self.findings.report_error(f"{who} ended early: {str(error) or 'interrupted'}")
+            self.errors.append(f"{who} ended early: {str(error) or 'interrupted'}")
             raise
         finally:
             gc.set_threshold(*thresholds)
@@ -131,7 +134,7 @@ class Run:
         if self.options.seconds is not None:
             spent_seconds = time.monotonic() - self.started - self.seconds_free
             return spent_seconds / max(self.options.seconds, 1e-9)
-        spent = self.result.steps - self.steps_free
+        spent = self.steps - self.steps_free
         return spent / (self.options.steps or self.target.steps_budget)
 
     @property
@@ -140,99 +143,99 @@ class Run:
 
     @property
     def stopped(self) -> bool:
-        return self.options.stop_at_first and bool(self.result.violations)
+        return self.options.stop_at_first and bool(self.triage.violations)
 
-    def test_claims(self, only_untested: bool = False) -> None:
-        """Run the fixed scenarios, outside the budget. A claim that stays untested is an error."""
-        started, due = time.monotonic(), list(claims.due(self.menu))
-        tested = {"", *(claim for claim, steps in due if claims.exercised(self.judge, steps))}
-        for claim, steps in due:
-            if self.stopped:
-                return
-            if not (self.menu.missing(steps) or (only_untested and claim in tested)):
-                sweeps = sum(step.name == SWEEP for step in steps)
-                self.images.credit = sweeps * self.target.images_budget
-                failure = execute_whole(self.target, steps, self.judge, select=self.images.select)
-                self.steps_free += len(steps)
-                self.note(steps, failure)
-                if failure or claims.exercised(self.judge, steps):
-                    tested.add(claim)
-        self.seconds_free += time.monotonic() - started
-        for claim, steps in dict(due).items():
-            # A fault that was asked for by name has an error of its own if it is not supported.
-            if claim not in tested and not (self.options.faults and self.menu.missing(steps)):
-                self.findings.report_error(claims.untested(claim, steps, self.menu, self.judge))
+    def play(
+        self, steps: list[Step], free: bool = False, shrunk: bool = False, **options: Any
+    ) -> bool:
+        """Run and account for one written scenario. Returns whether it held."""
+        violated = execute(self.target, steps, self.coverage, **options)
+        self.steps_free += len(steps) * free
+        self.note(steps, violated, shrunk)
+        return violated is None
 
-    def note(self, steps: Sequence[Step], failure: Failure | None, minimal: bool = False) -> None:
+    def note(self, steps: Sequence[Step], violated: Violated | None, shrunk: bool = False) -> None:
         """Account for one finished scenario."""
-        self.result.scenarios += 1
-        self.result.steps += len(steps)
+        self.scenarios += 1
+        self.steps += len(steps)
         for step in (nested for each in steps for nested in each.chain()):
             self.values.update(
                 (step.name, *pair) for pair in step.changed().items() if pair[0] != "during"
             )
-        found = len(self.result.violations)
-        if failure:
-            # A few findings must not use up a short run.
+        found = len(self.triage.violations)
+        if violated:
+            # A few violations must not use up a short run.
             share = max((self.options.seconds or math.inf) / 10, SHRINK_SECONDS / 4)
-            shrinking = self.options.shrink and not minimal
-            self.findings.add(failure, min(share, SHRINK_SECONDS) if shrinking else 0)
-        if len(self.result.violations) > found or time.monotonic() > self.saved_at + SAVE_SECONDS:
+            shrinking = self.options.shrink and not shrunk
+            self.triage.add(violated, min(share, SHRINK_SECONDS) if shrinking else 0)
+        if len(self.triage.violations) > found or time.monotonic() > self.saved_at + SAVE_SECONDS:
             self.saver()
             self.saved_at = time.monotonic()
         if self.progress:
-            done = f"{self.result.scenarios:,} scenarios, {self.judge.crash_states:,} crash states"
-            self.progress(self.used, f"{done}, {len(self.result.violations)} violations")
+            done = f"{self.scenarios:,} scenarios, {self.coverage.crash_states:,} crash states"
+            self.progress(self.used, f"{done}, {len(self.triage.violations)} violations")
 
-    def finish(self) -> Result:
-        """Bring the result up to date. It can be called more than once."""
-        result, judge, capabilities = self.result, self.judge, self.target.claims.capabilities
-        result.seconds = round(time.monotonic() - self.started, 3)
-        result.cpu_seconds = round(self.cpu_time() - self.cpu_started, 3)
-        result.crash_states = judge.crash_states
-        result.faults = {
-            kind.name: judge.steps[kind.name] for kind in self.menu.kinds if kind.fault
-        }
-        result.faults_unsupported = self.menu.unsupported
-        result.points = dict(sorted(judge.points.items()))
-        result.unreached = self.unreached()
-        result.invariants = {
-            name: InvariantCount(
-                invariant.rule,
-                judge.invariants[name],
-                sorted(invariant.needs - capabilities),
-                judge.faults_under(name),
-            )
-            for name, invariant in sorted(INVARIANTS.items())
-        }
-        return result
+    def result(self) -> Result:
+        """As things stand."""
+        coverage, triage, claims = self.coverage, self.triage, self.target.claims
+        return Result(
+            self.command,
+            self.spec,
+            claims.version,
+            self.options.seed,
+            seconds=round(time.monotonic() - self.started, 3),
+            cpu_seconds=round(self.cpu_time() - self.cpu_started, 3),
+            scenarios=self.scenarios,
+            steps=self.steps,
+            crash_states=coverage.crash_states,
+            invariants={
+                name: InvariantCount(
+                    invariant.rule,
+                    coverage.invariants[name],
+                    sorted(invariant.needs - claims.capabilities),
+                    coverage.faults_under(name),
+                )
+                for name, invariant in sorted(INVARIANTS.items())
+            },
+            faults={kind.name: coverage.steps[kind.name] for kind in self.menu.kinds if kind.fault},
+            faults_unsupported=self.menu.unsupported,
+            points=dict(sorted(coverage.points.items())),
+            skipped=triage.skipped + self.skipped,
+            violations=triage.violations,
+            errors=list(dict.fromkeys(triage.errors + self.errors)),
+            progress=self.behaviours,
+            states=self.states,
+            unreached=self._unreached(),
+            known=triage.known,
+            fixed=triage.fixed,
+            shard=self.shard,
+            limits=list(self.target.limits),
+        )
 
-    def unreached(self) -> list[str]:
+    def _unreached(self) -> list[str]:
         values = [
             f"{kind.name}({name}={value})"
             for kind in self.menu.kinds
-            for name, _, argument in self.menu.offered(kind)
+            for name, argument in self.menu.offered(kind).items()
             if argument.kind == "choice"
-            for value in dict.fromkeys([*argument.common, *argument.rare])
-            if value != argument.common[0] and (kind.name, name, value) not in self.values
+            for value in argument.values[1:]
+            if (kind.name, name, value) not in self.values
         ]
-        struck = {key.partition(" ")[2] for key in self.judge.points}
+        struck = {key.partition(" ")[2] for key in self.coverage.points}
         return values + sorted(f"a fault at {point}" for point in self.menu.points_known() - struck)
 
 
-def require_core(result: Result, options: Options) -> Result:
-    """A run must not pass without the core promise, or without a fault that it was told to use."""
+def unchecked(result: Result, options: Options) -> Iterator[str]:
+    """Errors: no run passes without the core promise, or a fault that it was told to use."""
     if result.violations or result.errors:
-        return result
+        return
     core = options.invariants or [CORE]
-    counts = [result.invariants[name].checks for name in core if name in result.invariants]
-    if not any(counts):
-        result.errors.append(f"the run never checked {' or '.join(core)}")
+    if not any(result.invariants[name].checks for name in core if name in result.invariants):
+        yield f"the run never checked {' or '.join(core)}"
     # A fault whose own step breaks an invariant never gets as far as being counted.
     failing = {name for each in result.known for name in each.faults}
     for name in dict.fromkeys(options.faults or ()):
         if name in result.faults_unsupported:
-            result.errors.append(f"the fault {name} was asked for, but is not supported here")
+            yield f"the fault {name} was asked for, but is not supported here"
         elif not result.faults.get(name) and name not in failing:
-            result.errors.append(f"the fault {name} was asked for, but never took effect")
-    return result
+            yield f"the fault {name} was asked for, but never took effect"

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import rollcheck.stateful_tests.steps  # noqa: F401  (registers the built-in steps)
+import rollcheck.faults
+import rollcheck.stateful_tests.operations  # noqa: F401  (these two register the built-in steps)
 from rollcheck.impl import wire
 from rollcheck.model.errors import HarnessError, suggestion
 from rollcheck.model.records import Json
@@ -116,7 +117,9 @@ def _value(argument: Argument, value: Any, place: str, depth: int) -> Any:
         if kind and difflib.get_close_matches(kind, APPENDS, 1, cutoff=0.92):
             require_known([kind], APPENDS, place, "record")
         return value
-    options = list(dict.fromkeys([*argument.common, *argument.rare]))
+    if argument.kind == "text":
+        return str(value)
+    options = argument.values
     if all(type(option) is int for option in options):
         if type(value) is not int or not min(options) <= value <= NUMBER_MAX:
             raise HarnessError(f"{place}: expected a number from {min(options)} to {NUMBER_MAX}")

@@ -13,8 +13,17 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.stateful_tests import plugins
+from rollcheck.stateful_tests.choosing.effort import effort_for
 from rollcheck.stateful_tests.choosing.menu import Menu
-from rollcheck.stateful_tests.machines import AREAS, SETTINGS, machine
+from rollcheck.stateful_tests.choosing.novelty import Novelty
+from rollcheck.stateful_tests.machines import (
+    MACHINES,
+    SETTINGS,
+    StoreMachine,
+    completed,
+)
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.targets import load_target
 
 
@@ -26,9 +35,15 @@ def menu() -> Iterator[Menu]:
         yield Menu(target)
 
 
-@pytest.mark.parametrize("area", AREAS)
-def test_machine(area: str, menu: Menu) -> None:
+@pytest.mark.parametrize("machine", MACHINES)
+def test_machine(machine: type[StoreMachine], menu: Menu) -> None:
+    target, whole = menu.target, completed(machine)
+
+    def begin() -> StoreMachine:
+        # Each example has the same credit for images, so that it does the same when run again.
+        coverage = Coverage(target.claims)
+        images = Novelty(0, effort_for(target.step_seconds).check_images, coverage)
+        return whole(menu, Execution(target.open(), coverage, images.select))
+
     examples = int(os.environ.get("ROLLCHECK_EXAMPLES", "25"))
-    run_state_machine_as_test(
-        machine(area, menu), settings=settings(SETTINGS, max_examples=examples)
-    )
+    run_state_machine_as_test(begin, settings=settings(SETTINGS, max_examples=examples))

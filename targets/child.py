@@ -5,7 +5,7 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 
 import orjson
@@ -50,8 +50,11 @@ class Tail:
 
     def __init__(self) -> None:
         self.data = b""
+        self.pipes: set[int] = set()  # Of those that are running.
 
     def __str__(self) -> str:
+        for pipe in self.pipes:
+            self.drain(pipe)
         return self.data.decode(errors="replace")
 
     def last_line(self) -> str:
@@ -84,11 +87,13 @@ class Tail:
 class Child:
     """It runs in its own process group. In a network namespace, it can reach only `listener`."""
 
-    def __init__(self, orders: socket.socket, order: object, tail: Tail) -> None:
+    def __init__(
+        self, orders: socket.socket, order: object, tail: Tail, spend: Callable[[float], None]
+    ) -> None:
         self.deadline = time.monotonic() + timeout()  # First, as it may refuse the setting.
         self.tail, self.buffer = tail, bytearray()
         self.status: int | None = None
-        self.cpu_seconds = 0.0
+        self.spend = spend  # Is told its CPU seconds when it ends.
         (stdin, input_), (self.output, stdout), (self.errors, stderr) = (os.pipe() for _ in "012")
         self.channel, channel = socket.socketpair()
         with ExitStack() as self.held:
@@ -107,6 +112,8 @@ class Child:
             if not listeners:
                 raise HarnessError("cannot start the target: its launcher has ended")
             self.listener = self.held.enter_context(socket.socket(fileno=listeners[0]))
+            tail.pipes.add(self.errors)
+            self.held.callback(tail.pipes.remove, self.errors)
             self.held = self.held.pop_all()
         os.set_blocking(input_, False)
 
@@ -173,6 +180,7 @@ class Child:
             with self.held:
                 self.channel.shutdown(socket.SHUT_WR)
                 if report := hear(self.channel)[0]:
-                    self.status, self.cpu_seconds = report["status"], report["cpu"]
+                    self.status = report["status"]
+                    self.spend(report["cpu"])
                 self.tail.drain(self.errors)
         return self.status

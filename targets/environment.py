@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rollcheck.model.errors import HarnessError
@@ -71,3 +71,10 @@ def for_scratch(root: Path) -> dict[str, str]:
     if os.path.isfile(versions):
         shutil.copy(versions, root / "home")
     return {name: str(root / path) for name, path in SCRATCH.items()}
+
+
+def masked(text: str, passed: Mapping[str, str]) -> str:
+    """Without the values that the user passed, unless they are too short to be secrets."""
+    for name, value in passed.items():
+        text = text.replace(value, f"${name}") if len(value) >= 8 else text
+    return text

@@ -1,6 +1,5 @@
 """What all the processes of one target share: a launcher, its gate, and a scratch folder."""
 
-import errno
 import os
 import resource
 import socket
@@ -15,7 +14,7 @@ from typing import Any
 
 import rollcheck
 from rollcheck.faults.storage import syscalls
-from rollcheck.faults.storage.folder import remove
+from rollcheck.faults.storage.folder import remove, require_room
 from rollcheck.faults.storage.gate import Gate
 from rollcheck.model.errors import HarnessError
 from rollcheck.targets import environment, launcher
@@ -23,7 +22,6 @@ from rollcheck.targets.child import Child, Tail, timeout
 
 GATED = frozenset({"images", "io-errors", "power-loss", "short-writes"})
 DESCRIPTORS = 1 << 16  # A folder keeps one open for each of its files.
-ROOM = 16 << 20
 NO_GATE = "no crash images, power loss or I/O errors, and writes outside the folder are not refused"
 NO_BORROWING = "no short writes: the host refuses pidfd_getfd (Docker: --cap-add SYS_PTRACE)"
 NO_NAMESPACE = (
@@ -58,7 +56,7 @@ class Host:
         with ExitStack() as self.held:
             self.root = Path(tempfile.mkdtemp(prefix="rollcheck-")).resolve()
             self.held.callback(remove, self.root)
-            self.require_room()
+            require_room(self.root)
             self.environment = environment.for_toolchains(self.root / "cache") | dict(passed)
             self._launch(python, factory)
             self._set_up(ignored_size)
@@ -90,7 +88,7 @@ class Host:
         wanted = machine and not reason and [machine.seccomp, syscalls.program(ignored_size).hex()]
         launcher.tell(self.orders, wanted)
         if listeners := self._hear()[1]:
-            self.gate = Gate(listeners[0], str(self.root))
+            self.gate = Gate(listeners[0], str(self.root), self._flush_gate)
             self.held.callback(self.gate.close)
             self.capabilities = GATED
             try:
@@ -113,8 +111,12 @@ class Host:
             if (heard := launcher.hear(self.orders))[0] is not None:
                 return heard
         self.errors.drain(output)
-        self.require_no_trespass()
-        cause = self.masked(self.errors.last_line()) or "its import ended the process"
+        if self.gate:
+            self.gate.require_no_trespass()
+        cause = (
+            environment.masked(self.errors.last_line(), self.passed)
+            or "its import ended the process"
+        )
         raise HarnessError(f"cannot load {self.name}: {cause}")
 
     def close(self) -> None:
@@ -126,35 +128,14 @@ class Host:
     def start(self, command: Sequence[str], env: Mapping[str, str], cwd: Path, tail: Tail) -> Child:
         """The command starts with a full path, and is empty for the factory."""
         order = {"command": command, "env": {**env, **self.passed}, "cwd": str(cwd)}
-        return Child(self.orders, order, tail)
+        return Child(self.orders, order, tail, self._spend)
 
-    def masked(self, text: str) -> str:
-        """Without the values that the user passed, unless they are too short to be secrets."""
-        for name, value in self.passed.items():
-            text = text.replace(value, f"${name}") if len(value) >= 8 else text
-        return text
+    def _spend(self, cpu_seconds: float) -> None:
+        self.cpu_seconds += cpu_seconds
 
-    def flush_gate(self) -> None:
-        """The gate learns of a call that a signal took back only from the next one."""
+    def _flush_gate(self) -> None:
         launcher.tell(self.orders, True)
         self._hear()
-
-    def require_no_trespass(self) -> None:
-        if self.gate and self.gate.refused:
-            raise HarnessError(
-                f"the target tried to change {self.gate.refused[-1]}, and was stopped:"
-                " it may write only in its folder, $HOME and $TMPDIR"
-            )
-
-    def require_room(self) -> None:
-        try:
-            with tempfile.TemporaryFile(dir=self.root) as file:
-                file.write(bytes(ROOM))
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            where = f"the temporary folder {self.root.parent}"
-            raise HarnessError(f"{where} is full: make room, or set TMPDIR") from None
 
 
 def _no_gate_because(pid: int) -> str:

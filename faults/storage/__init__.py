@@ -1,6 +1,9 @@
-"""Storage faults for any program on Linux, with no hooks in its code.
+"""Where a store's data lives, and where a fault takes effect.
 
-The `gate` holds a process at each of the `syscalls` that change a file. While it waits, the
-`folder` can be looked at, and the call can be failed, cut short or made its last. A held call
-says only which point this is (`naming`), which file is synced, and what to tear.
+Each kind of `base.Storage` takes the `points` of a call and gives `images`, which `durability` and
+`tears` turn into what a death leaves.
+
+    simulated   the reference's, whose `ports` make each await a point
+    gated       a real `folder`, for any program on Linux. The `gate` holds a process at each of the
+                `syscalls` that change a file, and `naming` says which point that is.
 """

@@ -4,9 +4,11 @@ A file is known by its inode, whatever names it has or gets. The folder keeps ea
 as long as it could matter, since the kernel would otherwise give its number to the next new file.
 """
 
+import errno
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
@@ -19,6 +21,7 @@ from rollcheck.faults.storage.syscalls import Held
 from rollcheck.model.errors import HarnessError
 
 BYTES_MAX = 256 << 20
+ROOM = 16 << 20
 LOOKS_MAX = 5
 KEYS = count()
 PIN = getattr(os, "O_PATH", os.O_NONBLOCK)
@@ -33,6 +36,17 @@ def remove(folder: Path) -> None:
             if not path.is_symlink():
                 path.chmod(0o700)
     shutil.rmtree(folder)
+
+
+def require_room(folder: Path) -> None:
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(ROOM))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        where = f"the temporary folder {tempfile.gettempdir()}"
+        raise HarnessError(f"{where} is full: make room, or set TMPDIR") from None
 
 
 class Folder:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from rollcheck.faults.storage.syscalls import WRITING, Held
+from rollcheck.model.errors import HarnessError
 
 RECEIVE, SEND, VALID, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
 SYNC_WAKE_UP, CONTINUE = 1, 1
@@ -39,10 +40,13 @@ def inside(folder: str, path: str) -> str | None:
 
 
 class Gate:
-    """Refuses a change outside `scratch` and the deciders' folders. They are shown any other."""
+    """Refuses a change outside `scratch` and the deciders' folders. They are shown any other.
 
-    def __init__(self, listener: int, scratch: str) -> None:
-        self.listener, self.scratch = listener, scratch
+    It learns of a call that a signal took back only from the next one, which `flush` has made.
+    """
+
+    def __init__(self, listener: int, scratch: str, flush: Callable[[], None]) -> None:
+        self.listener, self.scratch, self.flush = listener, scratch, flush
         self.deciders: dict[str, Decide] = {}  # By the folder that each is allowed.
         self.lock = threading.RLock()
         self.failure: Exception | None = None  # Of the gate itself.
@@ -65,6 +69,13 @@ class Gate:
         self.thread.join()
         os.close(self.closing)
         os.close(self.listener)
+
+    def require_no_trespass(self) -> None:
+        if self.refused:
+            raise HarnessError(
+                f"the target tried to change {self.refused[-1]}, and was stopped:"
+                " it may write only in its folder, $HOME and $TMPDIR"
+            )
 
     @contextmanager
     def shut(self) -> Iterator[None]:

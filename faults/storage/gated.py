@@ -2,146 +2,234 @@
 
 import errno
 import os
+import shutil
+import sqlite3
+import tempfile
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
-from rollcheck.faults.storage.folder import Folder, remove
-from rollcheck.faults.storage.gate import inside
+from rollcheck.faults.storage.base import Disturbed, Process, Storage
+from rollcheck.faults.storage.folder import Folder, remove, require_room
+from rollcheck.faults.storage.gate import Gate, inside
 from rollcheck.faults.storage.images import Image, Write
 from rollcheck.faults.storage.naming import Namer
+from rollcheck.faults.storage.points import Points
 from rollcheck.faults.storage.syscalls import Held
 from rollcheck.faults.storage.tears import landed
 from rollcheck.model.calls import END, Strike
-from rollcheck.targets.child import Child, Tail
-from rollcheck.targets.environment import for_scratch
-from rollcheck.targets.host import Host
-from rollcheck.targets.passage import Passage
+from rollcheck.model.errors import HarnessError
 
+T = TypeVar("T")
 STORE = "store"
 SPELL_SECONDS, SPELLS_MAX = 0.01, 20
 
 
-class Storage:
+class Gated(Storage):
     """The store's folder lies in `root`, beside the scratch folders of its processes.
 
+    `stored` says whether a path in it is the store's. Any other is not struck or copied.
     Syncs are noted while it is `tracked`. Whatever happens at other times counts as synced.
     """
 
-    def __init__(self, host: Host, root: Path, stored: Callable[[str], bool]) -> None:
-        self.host, self.root, self.path = host, root, root / STORE
+    copies_beside = False  # Files often hold their own path, or the id of a living process.
+
+    def __init__(
+        self, gate: Gate | None, root: Path, stored: Callable[[str], bool], tracked: bool
+    ) -> None:
+        super().__init__()
+        self.gate, self.root, self.path = gate, root, root / STORE
         self.path.mkdir(parents=True)
-        self.scratch = for_scratch(root)
-        self.folder, self.errors = Folder(self.path, stored), Tail()
-        self.children: list[Child] = []
-        self.passage, self.namer = Passage(), Namer()
-        self.tracked = self.edited = False
-        if host.gate:
-            with host.gate.lock:
-                host.gate.deciders[str(root)] = self._decide
+        self.folder, self.namer = Folder(self.path, stored), Namer()
+        self.tracked, self.edited = tracked, False
+        self.full: set[str] = set()  # Files whose last write was short, so that the next fails.
+        self.reply = threading.Event()
+        self.made = root  # What goes with it.
+        if gate:
+            with gate.lock:
+                gate.refused, gate.deciders[str(root)] = [], self._decide
 
     def close(self) -> None:
         self.kill_all()
-        if gate := self.host.gate:
-            with gate.lock:
-                del gate.deciders[str(self.root)]
+        if self.gate:
+            with self.gate.lock:
+                del self.gate.deciders[str(self.root)]
         self.folder.close()
-        remove(self.root)
+        remove(self.made)
 
-    def kill(self, child: Child) -> None:
-        if child in self.children:
-            self.children.remove(child)
-            child.kill()
-            self.host.cpu_seconds += child.cpu_seconds
-            self.namer = Namer()
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        self._catch_up()
+        refused = self.gate.refused if self.gate else []
+        yield
+        if self.gate:  # A toolchain tries to write where it is installed, and does without.
+            self.gate.refused = refused
 
-    def kill_all(self) -> None:
-        for child in self.children[:]:
-            self.kill(child)
+    def kill(self, process: Process) -> None:
+        super().kill(process)
+        self.namer = Namer()
 
     def still(self) -> AbstractContextManager[None]:
-        """Keeps every process from changing the folder, if there is a gate."""
-        return self.host.gate.shut() if self.host.gate else nullcontext()
+        return self.gate.shut() if self.gate else nullcontext()
 
-    def undecided(self) -> AbstractContextManager[object]:
+    def _undecided(self) -> AbstractContextManager[object]:
         """Keeps the gate from deciding on a call."""
-        return self.host.gate.lock if self.host.gate else nullcontext()
+        return self.gate.lock if self.gate else nullcontext()
 
-    def catch_up(self) -> None:
+    def _catch_up(self) -> None:
         """What the harness has edited by hand is on the disk."""
         if self.edited and self.tracked:
-            self.write_back()
+            with self.still():
+                self.folder.write_back()
         self.edited = False
 
-    def write_back(self) -> None:
-        with self.still():
-            self.folder.write_back()
+    # Faults
 
-    def look(self) -> Image:
-        with self.still():
-            self.catch_up()
-            image = self.folder.look()
-        return image if self.tracked else image.written_back()
+    @contextmanager
+    def striking(self, points: Points) -> Iterator[None]:
+        tracked = self.tracked
+        cut = any(each.strike.effect == "power-loss" for each in points.countdowns)
+        if not tracked and (cut or points.sweeping):
+            with self.still():
+                self.tracked = self.edited = True
+                self._catch_up()
+        self.reply = threading.Event()
+        try:
+            with super().striking(points):
+                yield
+        finally:
+            self.tracked, self.full = tracked, set()
+        if self.gate and self.gate.failure:
+            raise HarnessError(f"cannot follow the target's calls: {self.gate.failure}")
+
+    def replied(self) -> None:
+        """Then wait for what the store writes after its reply, until it is quiet."""
+        self.reply.set()
+        self._end()
+        points, passed = self.points, -1
+        for _ in range(SPELLS_MAX):
+            if not points.wants_more or passed == len(points.passed):
+                return
+            passed = len(points.passed)
+            time.sleep(SPELL_SECONDS)
+
+    def _end(self) -> None:
+        """Whichever thread learns of the reply first stops the clock."""
+        points = self.points
+        with self.still() if points.awaits_end else self._undecided():
+            if not (points.ended or points.death):
+                points.ended = True
+                if points.sweeping:
+                    points.keep(END, self.image())
+                if points.awaits_end and points.reach(END):
+                    self._signal()
+
+    def _signal(self) -> None:
+        for process in self.processes:
+            process.signal()
+
+    def death(self) -> Strike | None:
+        with self._undecided():
+            if not self.points.death:
+                self.points, self.full = Points(), set()
+            return self.points.death
+
+    def unsynced(self) -> bool:
+        return self.tracked and not self.image().all_synced()
 
     def power_off(self, unsynced: str) -> None:
         self.kill_all()
-        if self.tracked and not (image := self.look()).all_synced():
+        if self.tracked and not (image := self.image()).all_synced():
             self.folder.restore(image.powered_off(unsynced))
+
+    @property
+    def interruptions(self) -> int:
+        return self.gate.withdrawn if self.gate else 0
+
+    def require_undisturbed(self, interruptions: int) -> None:
+        """A signal may have given a held call `EINTR`."""
+        if self.gate:
+            self.gate.flush()
+        if self.interruptions != interruptions:
+            raise Disturbed
+
+    def vouch(self) -> None:
+        if self.gate:
+            self.gate.require_no_trespass()
+        require_room(self.root)
+
+    # Images and files
+
+    def image(self) -> Image:
+        with self.still():
+            self._catch_up()
+            image = self.folder.look()
+        return image if self.tracked else image.written_back()
 
     def restore(self, image: Image) -> None:
         self.kill_all()
         for path in self.root.iterdir():
             if path != self.path:
                 remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        for_scratch(self.root)
         self.folder.restore(image)
-        self.errors, self.edited = Tail(), False
+        self.edited = False
 
-    def end(self) -> None:
-        """The reply has come. Whichever thread learns of it first stops the clock."""
-        passage = self.passage
-        with self.still() if passage.awaits_end else self.undecided():
-            if not (passage.ended or passage.death):
-                passage.ended = True
-                if passage.looks is not None:
-                    passage.keep(END, self.look())
-                if passage.awaits_end and passage.reach(END):
-                    self._signal()
+    def opened(self, image: Image) -> AbstractContextManager[Storage]:
+        self.restore(image)
+        return nullcontext(self)
 
-    def let_finish(self) -> None:
-        """Wait for what the store writes after its reply, until it is quiet."""
-        passage, passed = self.passage, -1
-        for _ in range(SPELLS_MAX):
-            if not passage.wants_more or passed == len(passage.points):
-                return
-            passed = len(passage.points)
-            time.sleep(SPELL_SECONDS)
+    def names(self, pattern: str) -> list[str]:
+        """Only real files inside the folder, because faults rewrite them."""
+        found = (path for path in self.path.glob(pattern) if path.is_file())
+        return sorted(str(path.relative_to(self.path)) for path in found if path.resolve() == path)
 
-    def _signal(self) -> None:
-        for child in self.children:
-            child.signal()
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def write(self, name: str, data: bytes | None) -> None:
+        self.edited, path = True, self.path / name
+        if data is None:
+            path.unlink()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+
+    def query(self, name: str, query: Callable[[sqlite3.Connection], T]) -> T | None:
+        path = self.path / name
+        try:
+            return _queried(f"{path.as_uri()}?mode=ro", query) if path.exists() else None
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
+                raise
+        # A crash left a journal to roll back. In the store's own folder that is the store's job.
+        with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
+            for part in path.parent.glob(f"{path.name}*"):
+                shutil.copy(part, scratch)
+            return _queried(Path(scratch, path.name).as_uri(), query)
 
     # On the gate's thread, while a process waits
 
     def _decide(self, held: Held) -> int | None:
         if held.action != "sync-all" and not inside(str(self.root), held.path):
             return None
-        passage, point = self.passage, self._point(held)
-        if point and passage.awaits_end and not (passage.ended or passage.death):
-            assert self.host.gate is not None
-            self.host.gate.linger(passage.replied)  # It may reply first and write afterwards.
-            if passage.replied.is_set():
-                self.end()
-        if passage.death:
+        points, point = self.points, self._point(held)
+        if point and points.awaits_end and not (points.ended or points.death):
+            assert self.gate is not None
+            self.gate.linger(self.reply)  # It may reply first and write afterwards.
+            if self.reply.is_set():
+                self._end()
+        if points.death:
             return -errno.EIO
-        if held.action == "write" and held.path in passage.full:
-            passage.full.remove(held.path)
+        if held.action == "write" and held.path in self.full:
+            self.full.remove(held.path)
             return -errno.ENOSPC
         if point:
-            if passage.looks is not None:
-                passage.keep(point, self.look(), self._write(point, held))
-            if strike := passage.reach(point, [] if passage.ended else ["error"]):
+            if points.sweeping:
+                points.keep(point, self.image(), self._write(point, held))
+            if strike := points.reach(point, [] if points.ended else ["error"]):
                 return self._strike(strike, point, held)
         if self.tracked:
             self._note(held)
@@ -160,14 +248,14 @@ class Storage:
         return Write(self.folder.key(held.handle), held.offset, held.data)
 
     def _strike(self, strike: Strike, point: str, held: Held) -> int:
-        part, dies = b"", self.passage.death is not None
+        part, dies = b"", self.points.death is not None
         if point.startswith("log.append"):
             part = landed(held.data, strike.cut, held.offset, os.stat(held.handle).st_size)
         if part:
             if self.tracked:
                 self.folder.write(held, len(part))
             held.land(part, last=dies)
-            self.passage.full.add(held.path)
+            self.full.add(held.path)
         if dies:
             self._signal()
         elif held.action == "sync" and self.tracked:
@@ -188,3 +276,9 @@ class Storage:
             folder.write(held, held.size)
         elif held.truncates_to is not None and os.path.isfile(held.handle):
             folder.truncate(held, held.truncates_to)
+
+
+def _queried(uri: str, query: Callable[[sqlite3.Connection], T]) -> T:
+    with closing(sqlite3.connect(uri, uri=True)) as db:
+        db.execute("BEGIN")
+        return query(db)

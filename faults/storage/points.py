@@ -1,133 +1,127 @@
-"""Await points: where a call can crash, be cancelled, fail, or give way to another task.
+"""One call on its way through its points: where its faults fall, and the images that it leaves."""
 
-Every port call passes through `Points.reach` before it takes effect, so the store needs no
-annotation. Tasks switch by a bare yield, which asyncio and `run_tasks` both understand.
-"""
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
-import asyncio
-import errno
-from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
-from itertools import cycle
-from typing import Any
+from rollcheck.faults.storage.images import Image, Write
+from rollcheck.model.calls import END, EveryCrash, Fault, Interlude, Projectors, Strike
 
-from rollcheck.model.calls import END, Contest, Injection, Strike
-
-POINTS_MAX = 100_000
-Task = Coroutine[Any, Any, None]
-Write = tuple[str, bytes]
+FLOAT = re.compile(rb'": ?-?\d+\.\d')
 
 
-class Struck(BaseException):
-    """The process has died. Not an Exception, so that no store can catch it by accident."""
-
-
-class Trigger:
+class Countdown:
     """Counts the occurrences of the point that a strike names."""
 
     def __init__(self, strike: Strike) -> None:
-        self.strike = strike
-        self.name, _, nth = strike.at.partition("#")
-        self.kind, self.left = self.name.partition(":")[0], int(nth or 1)
+        self.strike, self.name = strike, strike.point
+        self.left = int(strike.at.partition("#")[2] or 1)
 
-    def fires(self, point: str) -> bool:
+    def ends_at(self, point: str) -> bool:
         kind = point.partition(":")[0]
         if self.left == 0:
-            return self.strike.lasting and kind == self.kind
+            return self.strike.lasting and kind == self.name.partition(":")[0]
         self.left -= self.name in (point, kind)
         return self.left == 0
 
 
-def numbered(points: Sequence[str]) -> str:
-    """The name under which a strike finds the last of these points."""
-    nth = points.count(points[-1])
-    return points[-1] if nth == 1 else f"{points[-1]}#{nth}"
+class Look(NamedTuple):
+    """The storage before a point."""
+
+    at: str
+    image: Image
+    write: Write | None
+    requests: int  # How many the call had made to the model.
+    replied: bool
+
+
+class CrashImage(NamedTuple):
+    strike: Strike  # Running the step with this gives the image again.
+    image: Image
+    look: Look
+    state: Hashable  # Equal for equal bytes, unless one has had its reply and so must show more.
+    kind: Hashable  # Equal for images that are likely to recover in the same way.
+    family: Hashable  # Coarser than `kind`.
 
 
 class Points:
-    """The points of one call. `watch` sees each one, with the write that is about to be made."""
+    """`earlier` are the points of the step's earlier calls, from which a strike counts on."""
 
-    def __init__(
-        self,
-        injections: Sequence[Injection] = (),
-        watch: Callable[[Write | None], None] | None = None,
-    ) -> None:
+    def __init__(self, faults: Sequence[Fault] = (), earlier: Sequence[str] = ()) -> None:
+        self.faults, self.earlier = faults, earlier
+        self.countdowns = [Countdown(each) for each in faults if isinstance(each, Strike)]
+        self.sweeping = any(isinstance(each, EveryCrash) for each in faults)
+        self.projectors = next((each for each in faults if isinstance(each, Projectors)), None)
         self.passed: list[str] = []
-        self.struck: list[int] = []  # Indexes into `passed`.
+        self.marked: list[int] = []  # The places in `passed` where a strike fell.
+        self.fired: dict[Fault, str] = {}  # Each with its first point, if it has points.
         self.death: Strike | None = None
-        self.watch = watch
-        self.armed = bool(injections or watch)
-        self.triggers: list[Trigger] = []
-        self.contest: Contest | None = None
-        for each in injections:
-            if isinstance(each, Strike):
-                self.triggers.append(Trigger(each))
-            elif self.contest is None:
-                self.contest, self.bursts = each, cycle(each.schedule)
-                self.burst = next(self.bursts)
+        self.ended = False  # The reply has come.
+        self.looks: list[Look] = []
+        for point in earlier:
+            self._due(point)
 
-    async def give_way(self) -> None:
-        """Let the next task run if this one's turn is over."""
-        if self.contest:
-            if self.burst <= 0:
-                self.burst = next(self.bursts)
-                await asyncio.sleep(0)
-            self.burst -= 1
-        if self.death:
-            raise Struck
+    @property
+    def struck(self) -> bool:
+        """Before the reply."""
+        return any(self.passed[place] != END for place in self.marked)
 
-    async def reach(self, point: str, write: Write | None = None) -> Strike | None:
-        """The strike that falls on this point, if any. The caller lands its cut, then `fail`s."""
-        if self.contest or self.death:
-            await self.give_way()
-        if len(self.passed) > POINTS_MAX:
-            raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
+    @property
+    def failed(self) -> bool:
+        return any(isinstance(each, Strike) and each.effect == "error" for each in self.fired)
+
+    @property
+    def awaits_end(self) -> bool:
+        return self.sweeping or any(each.name == END for each in self.countdowns)
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether what the store writes after its reply is of interest too."""
+        waiting = any(each.strike.death and each.left for each in self.countdowns)
+        return not self.death and (waiting or self.sweeping)
+
+    def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
+        """The strike that falls here, if it is a death or has one of the effects."""
+        for fault in self.faults:
+            if isinstance(fault, Interlude) and fault.at == point:
+                fault.action()
         self.passed.append(point)
-        if self.watch:
-            self.watch(write)
-        fired = [trigger.strike for trigger in self.triggers if trigger.fires(point)]
-        if not fired:
-            return None
-        self.struck.append(len(self.passed) - 1)
-        return fired[0]
+        for strike in self._due(point):
+            if strike.death or strike.effect in effects:
+                self.marked.append(len(self.passed) - 1)
+                self.fired.setdefault(strike, point)
+                self.death = strike if strike.death else self.death
+                return strike
+        return None
 
-    def fail(self, strike: Strike) -> BaseException:
-        if strike.effect == "cancel":
-            return asyncio.CancelledError()
-        if strike.effect == "error":
-            return OSError(errno.EIO, "injected I/O error")
-        self.death = strike
-        return Struck()
+    def _due(self, point: str) -> list[Strike]:
+        return [each.strike for each in self.countdowns if each.ends_at(point)]
 
-    async def visit(self, point: str) -> None:
-        """A point with no partial effect."""
-        if strike := await self.reach(point):
-            raise self.fail(strike)
+    def shown(self) -> tuple[str, ...]:
+        shown = self.passed[:]
+        for place in self.marked:
+            shown[place] += "!"
+        return tuple(shown)
 
-    def end(self) -> None:
-        """The reply has come. Only a death can strike here."""
-        self.passed.append(END)
-        if self.watch:
-            self.watch(None)
-        for trigger in self.triggers:
-            if trigger.name == END and trigger.strike.death and not self.death:
-                self.struck.append(len(self.passed) - 1)
-                self.death = trigger.strike
+    def keep(self, point: str, image: Image, write: Write | None = None) -> None:
+        """The storage as it is just before this point is reached."""
+        nth = self.earlier.count(point) + self.passed.count(point) + 1
+        requests = sum(each.startswith("model.") for each in self.passed)
+        at = point if nth == 1 else f"{point}#{nth}"
+        self.looks.append(Look(at, image, write, requests, self.ended))
 
-    def trace(self) -> tuple[str, ...]:
-        marked = self.passed[:]
-        for index in self.struck:
-            marked[index] += "!"
-        return tuple(marked)
-
-
-def run_tasks(tasks: Sequence[Task]) -> None:
-    """Run tasks in turn until all have ended, as asyncio would but with no event loop."""
-    ready = deque(tasks)
-    while ready:
-        task = ready.popleft()
-        try:
-            task.send(None)
-        except StopIteration:
-            continue
-        ready.append(task)
+    def images(self) -> Iterator[CrashImage]:
+        """The distinct ones."""
+        found, floats = set(), False
+        for look in self.looks:
+            for strike, image in look.image.crashes(look.at, look.write):
+                if (state := (image.state(), look.replied)) not in found:
+                    found.add(state)
+                    death = strike.effect, strike.cut, strike.unsynced
+                    # A loader starts from the last record, where a float is the rarest value.
+                    kind = death, strike.point, floats, look.replied
+                    torn = strike.cut not in ("nothing", "in-character")
+                    by_point = strike.point == END or (strike.effect == "kill" and not torn)
+                    yield CrashImage(strike, image, look, state, kind, kind if by_point else death)
+            if look.write:
+                floats = FLOAT.search(look.write.data) is not None

@@ -1,18 +1,32 @@
-"""One process of the reference: its disk and database ports, passing through the await points."""
+"""The ports of one process of the reference. Each await passes a point before it takes effect.
 
+So the store needs no annotation. Tasks switch by a bare yield, which asyncio and a plain loop over
+coroutines both understand.
+"""
+
+import asyncio
+import errno
 import sqlite3
 from collections.abc import Callable
+from itertools import count
+from typing import TypeVar
 
 from rollcheck.faults.lines import decode
-from rollcheck.faults.storage.points import Points
-from rollcheck.faults.storage.simulated import Storage
+from rollcheck.faults.storage.simulated import Simulated
 from rollcheck.faults.storage.tears import torn
 from rollcheck.impl.files import SqliteDatabase
-from rollcheck.impl.ports import T
+from rollcheck.impl.ports import Agent, Prompt, Reply
 from rollcheck.model.codex.observations import Commit
 from rollcheck.model.codex.records import Position
+from rollcheck.model.records import Json
 
-LINE_CACHED_MAX = 4096
+T = TypeVar("T")
+POINTS_MAX = 100_000
+PROCESSES = count(1)
+
+
+class Killed(BaseException):
+    """Not an Exception, so that no store can catch it by accident."""
 
 
 def positions(connection: sqlite3.Connection) -> dict[str, Position]:
@@ -20,26 +34,40 @@ def positions(connection: sqlite3.Connection) -> dict[str, Position]:
     return {key: Position(offset, ordinal) for key, offset, ordinal in rows}
 
 
-class Process:
-    """Serves as both the disk and the database port."""
+class PointedPorts:
+    """Serves as the disk, the database and the agent."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage, self.disk = storage, storage.mount()
-        self.database = SqliteDatabase(storage.connection)
-        self.points = Points()
-        self.commits: list[Commit] | None = None  # Recorded while this is a list.
+    def __init__(self, storage: Simulated, agent: Agent) -> None:
+        self.storage, self.disk, self.agent = storage, storage.mount(), agent
+        self.database, self.process = SqliteDatabase(storage.connection), next(PROCESSES)
 
-    def bypass_points(self) -> None:
-        """For a process that no fault will strike: calls go straight to the storage."""
-        vars(self).update(query=self.database.query, transact=self.database.transact)
-        for name in ("names", "size", "read", "append", "sync", "lock"):
-            setattr(self, name, getattr(self.disk, name))
+    async def at(self, point: str, write: tuple[str, bytes] | None = None) -> None:
+        points = self.storage.points
+        if len(points.passed) > POINTS_MAX:
+            raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
+        if not points.faults:
+            return points.passed.append(point)
+        await self.give_way()
+        self.storage.look_before(point, write)
+        if strike := points.reach(point, ("cancel", "error")):
+            if write:
+                await self.disk.append(write[0], torn(write[1], strike.cut))
+            if strike.effect == "error":
+                raise OSError(errno.EIO, "injected I/O error")
+            raise Killed if strike.death else asyncio.CancelledError
 
-    async def at(self, point: str) -> None:
-        if self.points.armed:
-            await self.points.visit(point)
-        else:
-            self.points.passed.append(point)
+    async def give_way(self) -> None:
+        """Let the next task run if this one's turn is over."""
+        storage = self.storage
+        if storage.points.projectors:
+            if storage.burst <= 0:
+                storage.burst = next(storage.bursts)
+                await asyncio.sleep(0)
+            storage.burst -= 1
+        if storage.points.death:
+            raise Killed
+
+    # The disk
 
     async def names(self) -> list[str]:
         await self.at("log.list")
@@ -55,18 +83,14 @@ class Process:
 
     async def append(self, name: str, data: bytes) -> None:
         if name.endswith(".jsonl"):
-            point = "log.append:repair" if data == b"\n" else f"log.append:{decode(data[:-1]).kind}"
+            kind = "repair" if data == b"\n" else decode(data[:-1]).kind
         else:
-            point = "log.append:draft"
-        if not self.points.armed:
-            self.points.passed.append(point)
-        elif strike := await self.points.reach(point, (name, data)):
-            await self.disk.append(name, torn(data, strike.cut))
-            raise self.points.fail(strike)
-        elif self.points.contest:  # A reader can see a write that is half done.
+            kind = "draft"
+        await self.at(f"log.append:{kind}", (name, data))
+        if self.storage.points.projectors:  # A reader can see a write that is half done.
             half = len(data) // 2
             await self.disk.append(name, data[:half])
-            await self.points.give_way()
+            await self.give_way()
             data = data[half:]
         await self.disk.append(name, data)
 
@@ -74,21 +98,26 @@ class Process:
         try:
             await self.at("log.sync")
         except OSError:
-            self.storage.note_sync(name, self.disk.process, fails=True)
+            self.storage.note_sync(name, self.process, fails=True)
             raise
         await self.disk.sync(name)
+        self.storage.note_sync(name, self.process)
 
     async def rewrite(self, name: str) -> None:
         await self.at("log.rewrite")
         await self.disk.rewrite(name)
+        self.storage.note_rewrite(name)
 
     async def rename(self, name: str, to: str) -> None:
         await self.at("log.rename")
         await self.disk.rename(name, to)
+        self.storage.note_rename(name, to)
 
     async def lock(self, thread: str) -> bool:
         await self.at("log.lock")
         return await self.disk.lock(thread)
+
+    # The database
 
     async def query(self, query: Callable[[sqlite3.Connection], T]) -> T:
         await self.at("db.read")
@@ -97,11 +126,33 @@ class Process:
     async def transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
         """A transaction is isolated, so one point before it stands for all inside it."""
         await self.at("db.commit")
-        if self.commits is None:
+        if not self.storage.points.faults:
             return await self.database.transact(change)
         connection = self.database.connection
         before, changes = positions(connection), connection.total_changes
         result = await self.database.transact(change)
         if connection.total_changes != changes:
-            self.commits.append(Commit(before, positions(connection)))
+            self.storage.commits.append(Commit(before, positions(connection)))
         return result
+
+    # The agent
+
+    async def respond(self, prompt: Prompt) -> Reply:
+        await self.at("model.respond")
+        return await self.agent.respond(prompt)
+
+    async def summarise(self, prompt: Prompt) -> Reply:
+        await self.at("model.summarise")
+        return await self.agent.summarise(prompt)
+
+    async def call_tool(self, call: Json) -> str:
+        await self.at("tool.call")
+        return await self.agent.call_tool(call)
+
+    async def run_hook(self, name: str) -> bool:
+        await self.at(f"hook:{name.partition(':')[0]}")
+        return await self.agent.run_hook(name)
+
+    async def emit(self, event: Json) -> None:
+        await self.at(f"event:{event['type']}")
+        await self.agent.emit(event)

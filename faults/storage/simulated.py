@@ -1,89 +1,71 @@
-"""What outlives a process of the reference: its files and database, in memory or on disk."""
+"""The reference's storage: files and a database, in memory or on disk, whose syncs are simulated.
 
+Files are known by their names, which are always synced. Each commit is synced too. Ids and time
+are counted, so equal histories give equal bytes: an image has the count as its database's time.
+"""
+
+import fnmatch
 import shutil
 import sqlite3
 import tempfile
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
 from functools import cache
-from itertools import count
+from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, TypeVar
 
+from rollcheck.faults.storage.base import Storage
 from rollcheck.faults.storage.durability import Synced
-from rollcheck.faults.storage.images import ROOT, File, Image
+from rollcheck.faults.storage.images import ROOT, File, Image, Write
+from rollcheck.faults.storage.points import Points
 from rollcheck.impl.files import FileDisk
-from rollcheck.impl.ports import Disk
 from rollcheck.impl.projector import SCHEMA
+from rollcheck.model.calls import END
+from rollcheck.model.codex.observations import Commit
 
+T = TypeVar("T")
+DATABASE = "history.sqlite"
+CHANGING = ("log.append", "log.sync", "log.rename", "db.commit")
 NOTHING = Synced()
-PROCESSES = count(1)
-
-
-class Stored(NamedTuple):
-    """Storage at one instant. Ids and time are counted, so equal histories give equal bytes.
-
-    Files are known by their names, which are always synced. Each commit is synced too.
-    """
-
-    image: Image
-    database: bytes
-    clock: int
 
 
 @cache
-def empty_storage() -> Stored:
-    connection = sqlite3.connect(":memory:")
-    connection.executescript(f"PRAGMA page_size = 1024; {SCHEMA}")
-    database = connection.serialize()
-    connection.close()
-    return Stored(Image.of({}), database, 0)
+def empty_database() -> bytes:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(f"PRAGMA page_size = 1024; {SCHEMA}")
+        return connection.serialize()
 
 
-class Storage(ABC):
+class Simulated(Storage):
+    path, copies_beside = Path("/simulated"), True
     connection: sqlite3.Connection
-    synced: dict[str, Synced]
-    clock: int
+
+    def __init__(self, image: Image | None = None) -> None:
+        super().__init__()
+        self.commits: list[Commit] = []  # Of the last call, if it had a fault.
+        self.bursts: Iterator[int] = iter(())  # In a race: how many awaits each task gets,
+        self.burst = 0  # and how many the running one has left.
+        self.restore(image or Image.of({DATABASE: empty_database()}))
 
     @abstractmethod
-    def mount(self) -> "MemoryDisk | CountedDisk":
+    def mount(self) -> "MemoryDisk | FileDisk":
         """The disk as a new process sees it."""
 
     @abstractmethod
-    def unmount(self, disk: Disk) -> None:
-        """Release the locks of a process that has ended."""
+    def logs(self) -> Mapping[str, bytes]: ...
 
     @abstractmethod
-    def files(self) -> dict[str, bytes]: ...
+    def hold(self, logs: dict[str, bytes], database: bytes) -> None:
+        """Replace what it holds."""
 
-    @abstractmethod
-    def restore(self, stored: Stored) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def image(self) -> Image:
-        synced = self.synced.get
-        files = {name: File(data, synced(name, NOTHING)) for name, data in self.files().items()}
-        names = {(ROOT, name): name for name in files}
-        return Image(files, names, names)
-
-    def stored(self, image: Image | None = None) -> Stored:
-        return Stored(image or self.image(), self.connection.serialize(), self.clock)
-
-    def all_synced(self) -> bool:
-        synced = self.synced.get
-        return all(data == synced(name, NOTHING).data for name, data in self.files().items())
-
-    def note_sync(self, name: str, process: int, fails: bool = False) -> None:
-        synced = self.synced.get(name, NOTHING)
-        change = synced.failed_sync if fails else synced.sync
-        self.synced[name] = change(self.read(name), process)
-
-    def note_rewrite(self, name: str) -> None:
-        self.synced[name] = self.synced.get(name, NOTHING).written(0, len(self.read(name)))
-
-    def read(self, name: str) -> bytes:
-        return self.files()[name]
+    def restore(self, image: Image) -> None:
+        files = dict(image.files)
+        database = files.pop(DATABASE)
+        self.synced = {name: file.synced for name, file in files.items()}
+        self.clock = database.modified or 0
+        self.hold({name: file.data for name, file in files.items()}, database.data)
 
     def mint(self) -> str:
         self.clock += 1
@@ -92,11 +74,81 @@ class Storage(ABC):
     def now(self) -> int:
         return 1_800_000_000 + self.clock
 
+    def note_sync(self, name: str, process: int, fails: bool = False) -> None:
+        synced = self.synced.get(name, NOTHING)
+        change = synced.failed_sync if fails else synced.sync
+        self.synced[name] = change(self.logs()[name], process)
+
+    def note_rewrite(self, name: str) -> None:
+        self.synced[name] = self.synced.get(name, NOTHING).written(0, len(self.logs()[name]))
+
+    def note_rename(self, name: str, to: str) -> None:
+        self.synced[to] = self.synced.pop(name, NOTHING)
+
+    def look_before(self, point: str, append: tuple[str, bytes] | None = None) -> None:
+        points = self.points
+        if not points.sweeping:
+            return
+        if append:
+            name, data = append
+            image = self.image(name)
+            points.keep(point, image, Write(name, len(image.files[name].data), data))
+        elif point == END or not points.passed or points.passed[-1].startswith(CHANGING):
+            points.keep(point, self.image())
+
+    # Storage
+
+    def striking(self, points: Points) -> AbstractContextManager[None]:
+        self.commits = []
+        if points.projectors:
+            self.bursts = cycle(points.projectors.schedule)
+            self.burst = next(self.bursts)
+        return super().striking(points)
+
+    def replied(self) -> None:
+        if self.points.awaits_end and not self.points.death:
+            self.points.ended = True
+            self.look_before(END)
+            self.points.reach(END)
+
+    def unsynced(self) -> bool:
+        synced = self.synced.get
+        return any(data != synced(name, NOTHING).data for name, data in self.logs().items())
+
+    def power_off(self, unsynced: str) -> None:
+        if self.unsynced():
+            self.restore(self.image().powered_off(unsynced))
+
+    def image(self, *appended: str) -> Image:
+        """An append makes its file."""
+        logs = {**dict.fromkeys(appended, b""), **self.logs()}
+        files = {name: File(data, self.synced.get(name, NOTHING)) for name, data in logs.items()}
+        files[DATABASE] = File(modified=self.clock).holding(self.connection.serialize())
+        names = {(ROOT, name): name for name in files}
+        return Image(files, names, names)
+
+    def opened(self, image: Image) -> AbstractContextManager[Storage]:
+        return closing(type(self)(image))
+
+    def names(self, pattern: str) -> list[str]:
+        return fnmatch.filter([*self.logs(), DATABASE], pattern.removeprefix("**/"))
+
+    def read(self, name: str) -> bytes:
+        return self.connection.serialize() if name == DATABASE else self.logs()[name]
+
+    def write(self, name: str, data: bytes | None) -> None:
+        """Only the database can be deleted."""
+        image = self.image()
+        file = image.files[name].holding(empty_database() if data is None else data)
+        self.restore(image._replace(files={**image.files, name: file}))
+
+    def query(self, name: str, query: Callable[[sqlite3.Connection], T]) -> T:
+        return query(self.connection)
+
 
 class MemoryDisk:
-    def __init__(self, storage: "MemoryStorage") -> None:
-        self.storage, self.process = storage, next(PROCESSES)
-        self.files, self.synced, self.locks = storage.data, storage.synced, storage.locks
+    def __init__(self, files: dict[str, bytes], locks: dict[str, "MemoryDisk"]) -> None:
+        self.files, self.locks = files, locks
 
     async def names(self) -> list[str]:
         return list(self.files)
@@ -111,107 +163,68 @@ class MemoryDisk:
         self.files[name] = self.files.get(name, b"") + data
 
     async def sync(self, name: str) -> None:
-        self.storage.note_sync(name, self.process)
+        pass
 
     async def rewrite(self, name: str) -> None:
-        self.storage.note_rewrite(name)
+        pass
 
     async def rename(self, name: str, to: str) -> None:
-        self.files[to], self.synced[to] = self.files.pop(name), self.synced.pop(name, NOTHING)
+        self.files[to] = self.files.pop(name)
 
     async def lock(self, thread: str) -> bool:
         return self.locks.setdefault(thread, self) is self
 
-
-class MemoryStorage(Storage):
-    # Connections are reused, because preparing their statements costs more than a whole check.
-    spare: list[sqlite3.Connection] = []  # noqa: RUF012
-
-    def __init__(self, stored: Stored) -> None:
-        self.data: dict[str, bytes] = {}
-        self.locks: dict[str, Disk] = {}
-        spare = MemoryStorage.spare
-        self.connection = (
-            spare.pop() if spare else sqlite3.connect(":memory:", isolation_level=None)
-        )
-        self.restore(stored)
-
-    def mount(self) -> MemoryDisk:
-        return MemoryDisk(self)
-
-    def unmount(self, disk: Disk) -> None:
-        for thread in [thread for thread, holder in self.locks.items() if holder is disk]:
+    def close(self) -> None:
+        for thread in [thread for thread, holder in self.locks.items() if holder is self]:
             del self.locks[thread]
 
-    def files(self) -> dict[str, bytes]:
-        return self.data
 
-    def restore(self, stored: Stored) -> None:
-        files = stored.image.files.items()
-        self.data = {name: file.data for name, file in files}
-        self.synced, self.clock = {name: file.synced for name, file in files}, stored.clock
-        self.connection.deserialize(stored.database)
+class InMemory(Simulated):
+    # Connections are reused, because preparing their statements costs more than a whole check.
+    spare: ClassVar[list[sqlite3.Connection]] = []
+
+    def __init__(self, image: Image | None = None) -> None:
+        self.locks: dict[str, MemoryDisk] = {}
+        self.connection = (
+            self.spare.pop() if self.spare else sqlite3.connect(":memory:", isolation_level=None)
+        )
+        super().__init__(image)
+
+    def mount(self) -> MemoryDisk:
+        return MemoryDisk(self.files, self.locks)
+
+    def logs(self) -> Mapping[str, bytes]:
+        return self.files
+
+    def hold(self, logs: dict[str, bytes], database: bytes) -> None:
+        self.files = logs
+        self.connection.deserialize(database)
 
     def close(self) -> None:
-        MemoryStorage.spare.append(self.connection)
+        self.kill_all()
+        self.spare.append(self.connection)
 
 
-class CountedDisk(FileDisk):
-    """Keeps count of what is synced, which a real disk does not tell."""
-
-    def __init__(self, storage: "FileStorage") -> None:
-        super().__init__(storage.folder)
-        self.storage, self.synced, self.process = storage, storage.synced, next(PROCESSES)
-
-    async def sync(self, name: str) -> None:
-        await super().sync(name)
-        self.storage.note_sync(name, self.process)
-
-    async def rewrite(self, name: str) -> None:
-        await super().rewrite(name)
-        self.storage.note_rewrite(name)
-
-    async def rename(self, name: str, to: str) -> None:
-        await super().rename(name, to)
-        self.synced[to] = self.synced.pop(name, NOTHING)
-
-
-class FileStorage(Storage):
-    def __init__(self, stored: Stored) -> None:
+class OnDisk(Simulated):
+    def __init__(self, image: Image | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rollcheck-"))
-        self._connect(stored.database)
-        self.synced, self.clock = {}, 0
-        self.restore(stored._replace(database=self.connection.serialize()))
+        self.connection = sqlite3.connect(":memory:")
+        super().__init__(image)
 
-    def _connect(self, database: bytes) -> None:
-        path = self.folder / "history.sqlite"
-        path.write_bytes(database)
-        self.connection = sqlite3.connect(path, isolation_level=None)
-        self.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+    def mount(self) -> FileDisk:
+        return FileDisk(self.folder)
 
-    def mount(self) -> CountedDisk:
-        return CountedDisk(self)
-
-    def unmount(self, disk: Disk) -> None:
-        assert isinstance(disk, FileDisk)
-        disk.close()
-
-    def files(self) -> dict[str, bytes]:
+    def logs(self) -> Mapping[str, bytes]:
         return {path.name: path.read_bytes() for path in self.folder.glob("rollout-*")}
 
-    def read(self, name: str) -> bytes:
-        return (self.folder / name).read_bytes()
-
-    def restore(self, stored: Stored) -> None:
-        present, files = self.files(), stored.image.files
-        for name, file in files.items():
-            if present.get(name) != file.data:
-                (self.folder / name).write_bytes(file.data)
-        if stored.database != self.connection.serialize():
-            self.connection.close()
-            self._connect(stored.database)
-        self.synced, self.clock = {name: file.synced for name, file in files.items()}, stored.clock
+    def hold(self, logs: dict[str, bytes], database: bytes) -> None:
+        self.connection.close()
+        for name, data in {**logs, DATABASE: database}.items():
+            (self.folder / name).write_bytes(data)
+        self.connection = sqlite3.connect(self.folder / DATABASE, isolation_level=None)
+        self.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
 
     def close(self) -> None:
+        self.kill_all()
         self.connection.close()
         shutil.rmtree(self.folder)

@@ -20,9 +20,9 @@ from rollcheck.model.codex.records import is_contextual, message
 from rollcheck.model.records import Json
 from rollcheck.model.script import Item, Script
 from rollcheck.reports.files import write_atomically
-from rollcheck.targets.codex.store import INSTRUCTIONS, CodexSite
+from rollcheck.targets.codex.store import INSTRUCTIONS, CodexStore
 from rollcheck.targets.codex.target import CodexTarget
-from rollcheck.targets.rollouts import item_of
+from rollcheck.targets.items import item_of
 
 RECORD = Path(__file__).with_name("releases.json")
 PROBE = Script(999)
@@ -41,39 +41,39 @@ def save(vectors: list[Vector], path: Path) -> None:
 
 def codex_differences(target: CodexTarget, vector: Vector) -> list[str]:
     """The home starts with no databases, so Codex has only the logs to go by."""
-    with closing(target.open()) as site:
-        site.installation = site.installation._replace(databases={})
+    with closing(target.open()) as store:
+        store.installation = store.installation._replace(databases={})
         for log in vector.lineage:
-            folder = site.home.path.joinpath("sessions", *log.name.split("T")[0].split("-")[1:])
+            folder = store.files.path.joinpath("sessions", *log.name.split("T")[0].split("-")[1:])
             folder.mkdir(parents=True, exist_ok=True)
             (folder / log.name).write_bytes(log.data)
-        return list(_read(site, vector))
+        return list(_read(store, vector))
 
 
-def _read(site: CodexSite, vector: Vector) -> Iterator[str]:
+def _read(store: CodexStore, vector: Vector) -> Iterator[str]:
     own = vector.lineage[-1]
     thread = header_of(own).payload["id"]
-    resumed = site.call(Resume(thread))
+    resumed = store.call(Resume(thread))
     if resumed.status != "ok":
         yield f"resume: {resumed.message}"
         return
-    loaded = site.logs(thread)[-1]
-    if loaded.name != own.name:
-        yield f"resume: loads {loaded.name}"
+    loaded = store.files.lineage(thread)[-1]
+    if Path(loaded.name).name != own.name:
+        yield f"resume: loads {Path(loaded.name).name}"
         return
     if vector.projections:
         # A resume ends a torn line before it projects, so the model is given the same bytes.
-        expected = projection([*vector.lineage[:-1], loaded], site.claims.ordinals)
-        stops, rows = expected.pop("stops"), site.rows(own.name)
+        expected = projection([*vector.lineage[:-1], loaded], store.claims.ordinals)
+        stops, rows = expected.pop("stops"), store.files.rows(loaded.name)
         if rows.position is None and not stops:
             yield "projection: nothing was projected"
         else:
             yield from (overruns if stops else differences)(expected, tables(rows))
-    probed = site.call(Converse(thread, PROBE))
+    probed = store.call(Converse(thread, PROBE))
     if not probed.requests:
         yield f"probe: {probed.message or 'no request was made'}"
         return
-    added = whole_lines(site.logs(thread)[-1].data[len(loaded.data) :])
+    added = whole_lines(store.files.lineage(thread)[-1].data[len(loaded.data) :])
     full = any(record.kind == "world_state" and record.payload["full"] for _, record in added)
     state = vector.reconstruction
     history = list(map(item_of, paired(state["history"])))

@@ -11,9 +11,9 @@ from rollcheck.logtools.vectors.cases import CASES
 from rollcheck.model.claims import Policy
 from rollcheck.model.codex.observations import LogFile, Rows
 from rollcheck.model.records import Json
+from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.running.checker import Judge
 from rollcheck.stateful_tests.running.folds import Fold
-from rollcheck.stateful_tests.running.runner import Runner
 from rollcheck.targets.reference import ReferenceTarget
 
 POLICIES: tuple[Policy, ...] = get_args(Policy)
@@ -50,10 +50,9 @@ class Vector(NamedTuple):
 
 def build(name: str) -> Vector:
     target = ReferenceTarget("reference")
-    with closing(Runner(target.open(), Judge(target.claims))) as runner:
-        for step in CASES[name].steps:
-            runner.run(step)
-        lineage = runner.site.logs(runner.threads[-1].ref)
+    with closing(Execution(target.open(), Coverage(target.claims))) as execution:
+        execution.run(*CASES[name].steps)
+        lineage = execution.store.files.lineage(execution.model.followed[-1].ref)
     paginated = header_of(lineage[-1]).payload["history_mode"] == "paginated"
     projections = {policy: projection(lineage, policy) for policy in POLICIES if paginated}
     return Vector(name, CASES[name].about, lineage, reconstruction(lineage), projections, {})

@@ -4,6 +4,7 @@ The reference gets the same rows from SQL upserts. Nothing here knows about SQL.
 """
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Literal, NamedTuple
 
 from rollcheck.model.claims import Policy
@@ -17,7 +18,6 @@ from rollcheck.model.codex.records import (
     TurnRow,
     texts,
 )
-from rollcheck.model.copying import copy
 from rollcheck.model.records import Json
 
 Verdict = Literal[

@@ -9,12 +9,12 @@ so a late duplicate cannot merge two turns.
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 from rollcheck.model.claims import USER_BUDGET
 from rollcheck.model.codex import records
 from rollcheck.model.codex.records import Record, Restored, Window, message, texts
-from rollcheck.model.copying import copy
 from rollcheck.model.records import Json
 
 

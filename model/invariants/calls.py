@@ -1,9 +1,9 @@
 """What each call must answer."""
 
 from rollcheck.model.calls import Converse, Resume
-from rollcheck.model.conversation import declined
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import Called, ThreadsSeen
+from rollcheck.model.turns import declined
 
 
 @invariant("thread-resumes", on=Called)
@@ -44,16 +44,6 @@ def _answer(seen: Called) -> str:
     if outcome.status == "ok":
         return "ok" if outcome.saved else "ok, but not saved"
     return f"{outcome.status}: {outcome.message}"
-
-
-@invariant("failures-explained", on=Called, needs="events")
-def failures_explained(seen: Called) -> Compare:
-    """A call or a projection that fails says why."""
-    outcome = seen.outcome
-    said = [event.message for event in outcome.events if event.name == "projection_failed"]
-    if outcome.status == "refused" or (outcome.status == "error" and not outcome.struck):
-        said.append(outcome.message)
-    return ([], [text for text in said if not text or "None" in text]) if said else None
 
 
 @invariant("compacts-when-due", on=Called)

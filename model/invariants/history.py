@@ -6,7 +6,7 @@ last happened to the thread, and so where to look for the cause.
 
 from rollcheck.model.invariants.registry import Compare, invariant, one_of
 from rollcheck.model.observations import HistorySeen
-from rollcheck.model.retention import ANY, Unseen
+from rollcheck.model.retention import ANY
 from rollcheck.model.script import Item, tokens_in
 
 
@@ -77,8 +77,8 @@ def summary_covers_removed(seen: HistorySeen) -> Compare:
     thread, tokens = seen.thread, seen.tokens
     if seen.source == "summary":
         return _allowed(seen, "start", "turn")
-    fitting = [state.history for state in thread.live if thread.expected(state, tokens) == tokens]
-    unseen = [each[0] for each in fitting if each and isinstance(each[0], Unseen)]
+    fitting = [state for state in thread.live if thread.expected(state, tokens) == tokens]
+    unseen = [state.unseen for state in fitting if state.unseen]
     if not unseen or len(unseen) < len(fitting) or thread.untold or thread.forfeit:
         return None
     removed = min((each.uncovered(tokens) for each in unseen), key=len)

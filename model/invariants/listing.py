@@ -1,9 +1,9 @@
 """What a thread's listing must show."""
 
 from rollcheck.model.calls import ListedTurn
-from rollcheck.model.conversation import may_list
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import ListingSeen
+from rollcheck.model.states import may_list
 
 
 @invariant("listing-as-told", on=ListingSeen, needs="listing")
@@ -14,11 +14,17 @@ def listing_as_told(seen: ListingSeen) -> Compare:
         return None
     if seen.stopped and thread.damaged:
         return None
-    if any(may_list(state.turns, seen.listing) for state in thread.live):
+    if not seen.error and any(may_list(state.turns, seen.listing) for state in thread.live):
         return True, True
     turns = max((state.turns for state in thread.live), key=len)
     expected = [_describe(turn.ending or "cut short", turn.listable) for turn in turns]
-    return expected, [_describe(turn.status, turn.tokens) for turn in seen.listing] or "nothing"
+    return expected, _described(seen.listing, seen.error) or "nothing"
+
+
+def _described(listing: list[ListedTurn], error: str = "") -> list[str]:
+    if error:
+        return [f"the listing failed: {error}"]
+    return [_describe(turn.status, turn.tokens) for turn in listing]
 
 
 def _describe(status: str, tokens: tuple[str, ...]) -> str:
@@ -28,9 +34,7 @@ def _describe(status: str, tokens: tuple[str, ...]) -> str:
 def _same(seen: ListingSeen, source: str) -> Compare:
     if seen.source != source or seen.earlier is None or seen.stopped:
         return None
-    listings: tuple[list[ListedTurn], ...] = (seen.earlier, seen.listing)
-    expected, observed = ([_describe(t.status, t.tokens) for t in turns] for turns in listings)
-    return expected, observed
+    return _described(seen.earlier), _described(seen.listing, seen.error)
 
 
 @invariant("rebuild-equals-incremental", on=ListingSeen, needs="listing projection-file")

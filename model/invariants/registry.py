@@ -16,7 +16,7 @@ class Invariant(NamedTuple):
     name: str
     rule: str
     on: type
-    needs: frozenset[str]  # Features without which a target cannot be checked for it.
+    needs: frozenset[str]  # Capabilities without which a target cannot be checked for it.
     check: Callable[[Any], Compare]
 
 

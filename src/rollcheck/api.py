@@ -1,6 +1,6 @@
 """The Python API. Each function does what the command of its name does, and returns the result.
 
-Keyword options are the fields of `rollcheck.stateful_tests.run.Options`. Nothing is written
+Keyword options are the fields of `Options`. Nothing is written
 unless `out` names a folder. Wrong use or a failed harness raises `HarnessError`.
 Whatever ends a run early, such as `KeyboardInterrupt`, has what was found so far as its `result`.
 """
@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from attrs import evolve
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import Result
-from rollcheck.reports.files import VERBATIM, locked
+from rollcheck.reports.files import VERBATIM, load_result, locked
 from rollcheck.reports.merging import (
     claimed,
     clear_workers,
@@ -31,10 +32,22 @@ from rollcheck.reports.merging import (
 from rollcheck.stateful_tests import plugins, scenario
 from rollcheck.stateful_tests.drivers import campaign
 from rollcheck.stateful_tests.drivers.corpus import Corpus
-from rollcheck.stateful_tests.run import Options, Run, require_core, require_lists
+from rollcheck.stateful_tests.run import Options, Run, require_lists, unchecked
 from rollcheck.stateful_tests.triage import known
 from rollcheck.targets import load_target
 
+__all__ = [
+    "HarnessError",
+    "Options",
+    "Result",
+    "check",
+    "explore",
+    "fuzz",
+    "load_result",
+    "merge",
+    "merge_corpora",
+    "replay",
+]
 Progress = Callable[[float, str], None] | None  # Takes the share that is done, and a status.
 
 
@@ -51,8 +64,9 @@ def check(
     with claimed(options.get("out")):
         require_lists({"scenarios": scenarios})
         folders = [] if generated_only else [scenario.SAVED, *map(Path, scenarios)]
-        with _running("check", target, progress, _options(options)) as run:
-            return driver.check(run, folders)
+        return _run(
+            "check", target, _options(options), partial(driver.check, folders=folders), progress
+        )
 
 
 def replay(path: Path | str, target: str = "reference", **options: Any) -> Result:
@@ -60,8 +74,7 @@ def replay(path: Path | str, target: str = "reference", **options: Any) -> Resul
 
     with claimed(options.get("out")):
         settings, steps = _options(options), scenario.load(Path(path))
-        with _running("replay", target, None, settings) as run:
-            return driver(run, Path(path), steps)
+        return _run("replay", target, settings, lambda run: driver(run, Path(path), steps))
 
 
 def explore(
@@ -74,11 +87,11 @@ def explore(
 ) -> Result:
     from rollcheck.stateful_tests.drivers.explore import Explorer
 
-    with (
-        claimed(options.get("out")),
-        _running("explore", target, progress, _options(options)) as run,
-    ):
-        return Explorer(run, max_faults).explore(depth)
+    def drive(run: Run) -> None:
+        Explorer(run, max_faults).explore(depth)
+
+    with claimed(options.get("out")):
+        return _run("explore", target, _options(options), drive, progress)
 
 
 def fuzz(
@@ -91,14 +104,20 @@ def fuzz(
     **options: Any,
 ) -> Result:
     """With no `workers`, the campaign runs in this process."""
-    from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
+    from rollcheck.stateful_tests.drivers.fuzz import fuzz as driver
 
     with claimed(options.get("out")) as locks:
         settings, folder = _options(options), Path(corpus).resolve() if corpus else None
         name = shard_name(shard)
         if workers is None:
-            with _running("fuzz", target, progress, settings, name) as run:
-                return require_core(Fuzzer(run, Corpus(folder), shard).go(), settings)
+            return _run(
+                "fuzz",
+                target,
+                settings,
+                lambda run: driver(run, Corpus(folder), shard),
+                progress,
+                name,
+            )
         # Wrong use is said once, not by each worker.
         with closing(load_target(target, settings.env)) as loaded:
             Run("fuzz", target, loaded, evolve(settings, known=None))
@@ -113,7 +132,8 @@ def fuzz(
         with _publishing(result, settings.out):
             if interrupt:
                 raise interrupt
-            return require_core(result, settings)
+            result.errors += list(unchecked(result, settings))
+            return result
 
 
 def merge(folders: Iterable[Path | str], out: Path | str) -> Result:
@@ -180,11 +200,24 @@ def _publishing(result: Result, out: Path | None) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _running(
-    command: str, target: str, progress: Progress, options: Options, shard: str = ""
-) -> Iterator[Run]:
+def _run(
+    command: str,
+    target: str,
+    options: Options,
+    drive: Callable[[Run], None],
+    progress: Progress = None,
+    shard: str = "",
+) -> Result:
     with closing(load_target(target, options.env)) as loaded:
-        run = Run(command, target, loaded, options, progress, shard)
-        with _publishing(run.result, options.out), run.saving([options.out] if options.out else []):
-            yield run
+        run, ending = Run(command, target, loaded, options, progress, shard), None
+        try:
+            with run.saving([options.out] if options.out else []):
+                drive(run)
+                if command != "replay":
+                    run.errors += list(unchecked(run.result(), options))
+        except BaseException as error:
+            ending = error
+        with _publishing(result := run.result(), options.out):
+            if ending:
+                raise ending
+            return result

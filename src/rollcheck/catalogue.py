@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from rollcheck.model.capabilities import Capability
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.step import STEPS, Step
-from rollcheck.targets.base import ALL_CAPABILITIES
 
 Table = list[tuple[str, ...]]  # The first row names the columns.
 
@@ -19,8 +19,7 @@ def _invariants() -> Table:
 def _arguments(kind: type[Step]) -> str:
     shown = []
     for name, argument in kind.arguments.items():
-        values = dict.fromkeys([*argument.common, *argument.rare])
-        words = [str(value).lower().replace("none", "null") for value in values]
+        words = [str(value).lower().replace("none", "null") for value in argument.values]
         shown.append(f"`{name}`" + (f": {', '.join(words)}" if argument.kind == "choice" else ""))
     return "; ".join(shown)
 
@@ -44,15 +43,25 @@ def _mutants() -> Table:
     return [("Mutant", "Mistake", "Breaks", "Hard"), *sorted(rows)]
 
 
+def _capabilities() -> Table:
+    rows = [
+        (name, each.meaning, _source(each), ", ".join(each.needs.split()))
+        for name, each in CAPABILITIES.items()
+    ]
+    return [("Capability", "A target that has it", "An adapter has it", "Needs"), *sorted(rows)]
+
+
+def _source(capability: Capability) -> str:
+    words = {DECLARED: "if declared", ALWAYS: "always", STORAGE: "if its storage allows"}
+    return words.get(capability.source) or f"with `{'` or `'.join(capability.source.split())}`"
+
+
 TABLES: dict[str, Callable[[], Table]] = {
     "invariants": _invariants,
     "steps": partial(_steps, False),
     "faults": partial(_steps, True),
     "mutants": _mutants,
-    "features": lambda: [
-        ("Feature", "A target that declares it"),
-        *sorted(ALL_CAPABILITIES.items()),
-    ],
+    "capabilities": _capabilities,
 }
 
 

@@ -25,6 +25,7 @@ from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.stateful_tests import plugins, scenario
 from rollcheck.stateful_tests.choosing.menu import selected
 from rollcheck.stateful_tests.run import require_lists
+from rollcheck.stateful_tests.triage import known
 
 
 def conformance(
@@ -82,10 +83,11 @@ def conformance(
         @pytest.mark.parametrize("name", sorted(INVARIANTS))
         def test_invariant(self, name: str, generated: tuple[Result, Path]) -> None:
             result, folder = generated
+            listed = known.load(Path(options["known"])) if result.fixed else []
             fail([v for v in result.violations if name in (v.invariant, *v.also)], folder)
-            if fixed := [entry for entry in result.fixed if entry.startswith(f"{name} ")]:
+            if fixed := [e for e in listed if e.invariant == name and str(e) in result.fixed]:
                 pytest.fail(f"a known failure now passes: {fixed[0]}", pytrace=False)
-            if any(name in (known.invariant, *known.also) for known in result.known):
+            if any(name in (each.invariant, *each.also) for each in result.known):
                 pytest.xfail("a known failure")
             count = result.invariants[name]
             if not count.checks:
@@ -109,8 +111,7 @@ def conformance(
             fail(replayed.violations, path.parent)
             if replayed.known:
                 pytest.xfail("a known failure")
-            missed = [note for note in replayed.skipped if note.startswith("step ")]
-            if missed and path.parent != scenario.SAVED:
-                pytest.skip(missed[0])
+            if replayed.skipped and path.parent != scenario.SAVED:
+                pytest.skip(replayed.skipped[0])
 
     return Conformance

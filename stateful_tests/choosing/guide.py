@@ -14,35 +14,34 @@ from random import Random
 from rollcheck.faults.deaths import Sweep
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.chooser import Chooser, Swarm, T
+from rollcheck.stateful_tests.choosing.effort import Effort
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.choosing.novelty import Novelty
-from rollcheck.stateful_tests.operations import Compact, Fork, LongTurn, Revert, Turn
-from rollcheck.stateful_tests.running.checker import Judge
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.stateful_tests.operations import Compact, Fork, Revert, Turn
+from rollcheck.stateful_tests.running.execution import Execution
 
 
-def setting_of(runner: Runner) -> str:
+def setting_of(execution: Execution) -> str:
     """What is special about the newest thread, in a few words."""
-    thread = runner.pick(0)
+    thread = execution.model.pick(0)
     if thread is None:
         return ""
     if thread.behind and thread.established:
         return "unsaved"
-    mode = "legacy" if thread.legacy else runner.site.claims.ordinals
+    mode = "legacy" if thread.legacy else execution.store.claims.ordinals
     return f"{mode} {thread.live[0].window > 0 if thread.loaded else thread.since}"
 
 
 class Guide:
-    def __init__(self, menu: Menu, random: Random, images: Novelty, judge: Judge) -> None:
-        self.menu, self.random, self.images, self.judge = menu, random, images, judge
-        self.candidates = 4 if menu.target.claims.fast else 12
+    def __init__(self, menu: Menu, random: Random, images: Novelty, effort: Effort) -> None:
+        self.menu, self.random, self.images, self.effort = menu, random, images, effort
         self.tried: Counter[Hashable] = Counter()
         self.earlier: dict[str, None] = {}  # The kinds of step in this scenario so far.
-        self.long_turns = 0  # In this scenario so far.
+        self.bulky = 0  # In this scenario so far.
 
     def begin(self) -> Swarm:
         """Start a scenario. Returns the chooser of its arguments."""
-        self.earlier, self.long_turns = {}, 0
+        self.earlier, self.bulky = {}, 0
         return Aimed(self)
 
     def past(self, chooser: Chooser, setting: Callable[[], str]) -> Iterator[Step]:
@@ -50,11 +49,11 @@ class Guide:
         if self.random.random() < 0.4:
             kinds = [k for k in (Turn, Turn, Compact, Fork, Revert) if k in self.menu.kinds]
             for kind in Turn, *self.random.choices(kinds, k=self.random.randint(1, 3)):
-                yield self.take(kind.choose(chooser, self.menu), setting())
+                yield self.take(self.menu.choose(kind, chooser), setting())
 
     def best(self, kinds: Iterable[type[Step]], chooser: Chooser, setting: str) -> Step:
         """From one candidate of each kind given."""
-        steps = [kind.choose(chooser, self.menu) for kind in kinds]
+        steps = [self.menu.choose(kind, chooser) for kind in kinds]
         return max(steps, key=lambda step: self.novelty(step, setting))
 
     def novelty(self, step: Step, setting: str) -> float:
@@ -87,13 +86,12 @@ class Guide:
 
     def swept(self, step: Step, place: int) -> Step:
         """Record the crash images of a new sort of call, or of an early one if there is credit."""
-        self.long_turns += isinstance(step, LongTurn)  # Each image would hold a copy of its text.
-        if Sweep not in self.menu.kinds or not step.sweepable or self.long_turns:
+        self.bulky += step.bulky  # Each image would hold a copy of its text.
+        if Sweep not in self.menu.kinds or not step.sweepable or self.bulky:
             return step
         sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
-        cheap = self.menu.target.claims.fast
-        seldom = cheap and roll() * (1 + self.tried[sort]) ** 0.5 < 0.7
-        if seldom or (roll() * place < 3 and self.images.due(self.judge)):
+        seldom = roll() * (1 + self.tried[sort]) ** 0.5 < self.effort.idle_sweeps
+        if seldom or (roll() * place < 3 and self.images.due()):
             self.tried[sort] += 1
             return Sweep(step)
         return step

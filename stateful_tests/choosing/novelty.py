@@ -9,20 +9,19 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from random import Random
 
-from rollcheck.stateful_tests.running.checker import Judge
-from rollcheck.stateful_tests.running.copies import CrashState
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.crashes import CrashState
 
 REMEMBERED_MAX = 50_000
 ADVANCE = 10  # Images that may be checked before any credit is earned.
 
 
 class Novelty:
-    def __init__(self, seed: int, images_per_step: float) -> None:
-        self.random = Random(seed)
+    def __init__(self, seed: int, images_per_step: float, coverage: Coverage) -> None:
+        self.random, self.coverage = Random(seed), coverage
         self.images_per_step = images_per_step
         self.credit: float = ADVANCE
-        self.steps_paid = 0
+        self.steps_paid = coverage.steps_run
         self.kinds: Counter[Hashable] = Counter()
         self.families: set[Hashable] = set()
         self.failed: Counter[Hashable] = Counter()  # By family.
@@ -30,17 +29,17 @@ class Novelty:
         self.recent: set[int] = set()
         self.older: set[int] = set()
 
-    def earn(self, judge: Judge) -> None:
-        self.credit += (judge.steps_run - self.steps_paid) * self.images_per_step
-        self.steps_paid = judge.steps_run
+    def earn(self) -> None:
+        self.credit += (self.coverage.steps_run - self.steps_paid) * self.images_per_step
+        self.steps_paid = self.coverage.steps_run
 
-    def due(self, judge: Judge) -> bool:
+    def due(self) -> bool:
         """Whether a sweep now would check enough images to be worth recording them."""
-        self.earn(judge)
+        self.earn()
         return self.credit >= max(ADVANCE, 10 * self.images_per_step)
 
-    def select(self, runner: Runner, images: list[CrashState]) -> Iterator[CrashState]:
-        self.earn(runner.judge)
+    def select(self, images: list[CrashState]) -> Iterator[CrashState]:
+        self.earn()
         roll, kinds = self.random.random, self.kinds
         if self.credit < 1:
             images = [image for image in images if image.family not in self.families]

@@ -1,1 +1,1 @@
-"""The ways of choosing scenarios: state machines, the swarm, and exhaustive search."""
+"""The commands that run scenarios: check, fuzz, explore and replay."""

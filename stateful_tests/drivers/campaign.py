@@ -1,6 +1,6 @@
 """A campaign on several workers, which are pytest-xdist processes.
 
-Each worker runs one test of `lanes.py` until the deadline, and saves its own result as it goes:
+Each worker runs one test of `worker.py` until the deadline, and saves its own result as it goes:
 in the run's folder, which outlasts a kill, and in a scratch folder, in case the run's is full.
 xdist replaces a worker that dies, and the replacement takes one of the spare tests.
 """
@@ -20,7 +20,7 @@ from attrs import frozen
 from rollcheck.model.results import Result
 from rollcheck.reports.files import VERBATIM
 from rollcheck.reports.merging import merged, shard_name, worker_results
-from rollcheck.stateful_tests.run import UNFINISHED, Options
+from rollcheck.stateful_tests.run import Options
 
 PLAN_VARIABLE = "ROLLCHECK_CAMPAIGN"
 REPLACEMENTS = 8
@@ -84,9 +84,6 @@ def run_workers(
     parts = worker_results(*plan.folders)
     result = merged(parts) if parts else Result("fuzz", plan.target, shard=shard_name(plan.shard))
     result.seconds = round(time.monotonic() - started, 3)
-    result.errors = [
-        error.replace(UNFINISHED, "died; its findings are kept") for error in result.errors
-    ]
     if process.returncode != 0 and not result.errors and not interrupt:
         result.errors.append(f"a worker failed before it saved anything: {last_words}")
     return result, interrupt

@@ -7,34 +7,32 @@ storage, session and model are one state, and are continued once.
 """
 
 from collections.abc import Hashable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.results import Result
-from rollcheck.model.step import CALLS, Step
+from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.chooser import every
 from rollcheck.stateful_tests.choosing.novelty import Novelty
-from rollcheck.stateful_tests.run import Run, require_core
+from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.running.checker import Violated
-from rollcheck.stateful_tests.running.execution import failure_of
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.stateful_tests.running.execution import Execution
+
+DEATHS = {Crash: "kill", PowerLoss: "power-loss"}  # Sweeps stand for these.
 
 
 class Explorer:
     def __init__(self, run: Run, faults: int) -> None:
         if "fingerprint" not in run.menu.capabilities:
-            raise HarnessError(
-                f"{run.result.target} cannot be explored: its state cannot be hashed"
-            )
+            raise HarnessError(f"{run.spec} cannot be explored: its state cannot be hashed")
         self.run, self.faults = run, faults
         self.seen: set[Hashable] = set()
-        self.images = Novelty(0, images_per_step=1e9)
-        self.sweeps = any(kind in run.menu.kinds for kind in (Sweep, Crash, PowerLoss))
+        self.images = Novelty(0, 1e9, run.coverage)
+        self.sweeps = any(kind in run.menu.kinds for kind in (Sweep, *DEATHS))
         run.menu.nesting = 1
 
-    def explore(self, depth: int) -> Result:
+    def explore(self, depth: int) -> None:
         run = self.run
         level: list[list[Step]] = [[]]
         for done in range(depth):
@@ -45,61 +43,37 @@ class Explorer:
                     if self.reaches_new_state([*prefix, step]):
                         following.append([*prefix, step])
             level = following
-            run.result.states.append(len(level))
-            if run.result.violations:
+            run.states.append(len(level))
+            if run.triage.violations:
                 break
-        # Sweeps stand for these two faults.
-        for kind, effect in (Crash, "kill "), (PowerLoss, "power-loss "):
-            struck = (n for point, n in run.judge.points.items() if point.startswith(effect))
-            run.judge.steps[kind.name] = sum(struck)
-        return require_core(run.finish(), run.options)
+        for kind, effect in DEATHS.items():
+            struck = (n for point, n in run.coverage.points.items() if point.split()[0] == effect)
+            run.coverage.steps[kind.name] = sum(struck)
 
     def moves(self, prefix: list[Step]) -> Iterator[Step]:
         menu = self.run.menu
         menu.rehearse_after(prefix)
         for kind in menu.kinds:
-            if kind.fault:
-                wanted = self.spare(prefix) > 0 and kind not in (Sweep, Crash, PowerLoss)
-            else:
-                wanted = kind.name in CALLS
-            if wanted:
-                yield from every(partial(kind.choose, menu=menu))
+            if kind.strikable or (kind.fault and self.spare(prefix) > 0 and not kind.deadly):
+                yield from every(partial(menu.choose, kind))
 
     def spare(self, steps: list[Step]) -> int:
         return self.faults - sum(step.fault for step in steps)
 
     def reaches_new_state(self, steps: list[Step]) -> bool:
-        run, last, spare = self.run, steps[-1], self.spare(steps)
-        if self.sweeps and spare > 0 and last.sweepable:
-            steps = [*steps[:-1], Sweep(last)]
-        new, failure = False, None
-        with closing(Runner(run.target.open(), run.judge, self.images.select)) as runner:
-            try:
-                for step in steps:
-                    runner.run(step)
-                key = hash((spare, fingerprint(runner), spare > 0 and runner.projections[-1]))
-                if key not in self.seen:
-                    self.seen.add(key)
-                    runner.settle()
-                    new = True
-            except Violated as violated:
-                failure = failure_of(steps, violated)
-        run.note(steps, failure)
+        run, spare, new = self.run, self.spare(steps), False
+        if self.sweeps and spare > 0 and steps[-1].sweepable:
+            steps = [*steps[:-1], Sweep(steps[-1])]
+        execution = Execution(run.target.open(), run.coverage, self.images.select)
+        with closing(execution), suppress(Violated):
+            execution.run(*steps)
+            stale = spare > 0 and [*execution.runner.observer.projections][-1:]
+            key = hash(
+                (spare, execution.store.fingerprint(), execution.model.fingerprint(), str(stale))
+            )
+            if key not in self.seen:
+                self.seen.add(key)
+                execution.finish()
+                new = True
+        run.note(steps, execution.violated)
         return new
-
-
-def fingerprint(runner: Runner) -> Hashable:
-    threads = [
-        (
-            frozenset(t.live),
-            frozenset(t.behind),
-            t.loaded,
-            t.established,
-            t.current,
-            t.damaged,
-            t.untold,
-            t.failed,
-        )
-        for t in runner.threads
-    ]
-    return runner.site.fingerprint(), runner.turns, runner.interrupted, runner.sync_failed, *threads

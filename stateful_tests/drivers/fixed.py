@@ -3,28 +3,19 @@
 A claim that could not be tested is no pass, and whether it was tested must not be left to chance.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+import time
+from collections.abc import Hashable, Iterator, Sequence
 
-from rollcheck.faults.deaths import (
-    Cancel,
-    Crash,
-    HookStop,
-    IoError,
-    Kill,
-    PowerLoss,
-    ShortWrite,
-    SummaryFails,
-    Sweep,
-)
-from rollcheck.faults.edits import DeleteProjection, ForeignTurn, JunkLine, TornTail
-from rollcheck.faults.rivals import SecondWriter
+from rollcheck.faults.deaths import Crash, Kill, PowerLoss, Sweep
+from rollcheck.faults.edits import DeleteProjection, ForeignTurn, JunkLine, TornLine, TornTail
+from rollcheck.faults.errors import Cancel, HookStop, IoError, ShortWrite, SummaryFails
+from rollcheck.faults.rivals import Overtaken, SecondWriter
 from rollcheck.model.calls import END
-from rollcheck.model.script import LONG
+from rollcheck.model.script import CWDS, LONG
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.menu import Menu, selected
+from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.operations import (
-    CWDS,
     Compact,
     Exit,
     Fork,
@@ -35,10 +26,9 @@ from rollcheck.stateful_tests.operations import (
     Start,
     Turn,
 )
-from rollcheck.stateful_tests.running.checker import Judge, Violated
-from rollcheck.stateful_tests.running.runner import Runner
-from rollcheck.stateful_tests.steps.adapters import Overtaken, TornLine
-from rollcheck.stateful_tests.steps.misuse import Misuse
+from rollcheck.stateful_tests.run import Run
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import rehearse
 from rollcheck.targets.base import Target
 
 CRASHES, RETAINS = "images", "retains"
@@ -47,7 +37,7 @@ SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing wri
 
 
 def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
-    """Each under the claim that it tests: a feature, or `retains`.
+    """Each under the claim that it tests: a capability, or `retains`.
 
     One under "" tests none, and is run if the target can take it.
     """
@@ -88,7 +78,6 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
         ("foreign-records", [Turn(), ForeignTurn()]),
         ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
-        ("misuse", [Turn(), Misuse()]),
         *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
         *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
     ]
@@ -96,13 +85,9 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
 
 def lead_to_compaction(target: Target) -> list[Step]:
     """Turns after which the store compacts when asked, if it ever does."""
-    judge = Judge(target.claims, ())
-    with closing(Runner(target.open(), judge)) as runner, suppress(Violated):
-        for turns in LEADS:
-            for step in (*[Turn()] * (turns - runner.steps), Compact()):
-                runner.run(step)
-            if judge.steps[Compact.name]:
-                return [Turn()] * turns
+    for turns in LEADS:
+        if rehearse(target, [*[Turn()] * turns, Compact()]).checker.coverage.steps[Compact.name]:
+            return [Turn()] * turns
     return [Turn()] * LEADS[0]
 
 
@@ -128,16 +113,43 @@ def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
             yield claim if claim in claims else "", list(steps)
 
 
-def exercised(judge: Judge, steps: list[Step]) -> bool:
+def exercised(coverage: Coverage, steps: list[Step]) -> bool:
     """Whether the run has seen steps like these take effect."""
     nested = [each for step in steps for each in step.chain()]
-    return all(judge.steps[each.name] and each.requires() <= judge.exercised for each in nested)
+    return all(
+        coverage.steps[each.name] and each.requires() <= coverage.exercised for each in nested
+    )
 
 
-def untested(claim: str, steps: list[Step], menu: Menu, judge: Judge) -> str:
+def untested(claim: str, steps: list[Step], menu: Menu, coverage: Coverage) -> str:
     """The error for a claim that its scenarios did not test."""
     what = "no crash state was checked" if claim == CRASHES else f"`{claim}` was never checked"
     if not menu.missing(steps):
         return f"{what}: it did not take effect in `{'; '.join(map(str, steps))}`"
-    struck = ",".join(kind.name for kind in menu.kinds if kind.fault and judge.steps[kind.name])
+    struck = ",".join(kind.name for kind in menu.kinds if kind.fault and coverage.steps[kind.name])
     return f"{what}, which this machine cannot do. To ask for less: --faults {struck or 'none'}"
+
+
+def run_fixed(run: Run, only_untested: bool = False) -> set[Hashable]:
+    """Outside the budget. A claim that stays untested is an error.
+
+    Returns the families of the images that it has checked.
+    """
+    started, menu, coverage = time.monotonic(), run.menu, run.coverage
+    images, fixed = Novelty(run.options.seed, 0, coverage), list(due(menu))
+    tested = {"", *(claim for claim, steps in fixed if exercised(coverage, steps))}
+    for claim, steps in fixed:
+        if run.stopped:
+            return images.families
+        if not (menu.missing(steps) or (only_untested and claim in tested)):
+            images.credit = (
+                sum(isinstance(step, Sweep) for step in steps) * run.target.images_budget
+            )
+            if not run.play(steps, free=True, select=images.select) or exercised(coverage, steps):
+                tested.add(claim)
+    run.seconds_free += time.monotonic() - started
+    for claim, steps in dict(fixed).items():
+        # A fault that was asked for by name has an error of its own if it is not supported.
+        if claim not in tested and not (run.options.faults and menu.missing(steps)):
+            run.errors.append(untested(claim, steps, menu, coverage))
+    return images.families

@@ -1,46 +1,36 @@
 """`replay`: one scenario, exactly as it is written."""
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rollcheck.model.errors import Unsupported
-from rollcheck.model.results import Result
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.run import Run
-from rollcheck.stateful_tests.running import saved as specimens
-from rollcheck.stateful_tests.running.execution import execute_whole, recover_saved
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.stateful_tests.running import saved
+from rollcheck.stateful_tests.running.execution import Execution, Watch, execute, recover_saved
+from rollcheck.targets.base import undisturbed
 
 
-def noting_misses(run: Run, prefix: str = "") -> Callable[[Runner, Step], None]:
+def noting_misses(run: Run, prefix: str = "") -> Watch:
     """A written scenario that names a point which its call never passes has tested nothing.
 
     It gets one entry among the skipped, however many of its steps miss.
     """
-    skipped, entry = run.result.skipped, len(run.result.skipped)
-    misses: dict[int, str] = {}
+    entry = len(run.skipped)
 
-    def watch(runner: Runner, step: Step) -> None:
-        if runner.missed is not None:
-            misses[runner.steps] = f"step {runner.steps} never reached {runner.missed or 'a point'}"
-            skipped[entry:] = [prefix + "; ".join(misses.values())]
+    def watch(execution: Execution, step: Step) -> None:
+        if misses := execution.checker.misses.items():
+            run.skipped[entry:] = [prefix + "; ".join(f"step {n} {why}" for n, why in misses)]
 
     return watch
 
 
-def replay(run: Run, path: Path, steps: list[Step]) -> Result:
-    missing = run.menu.missing(steps)
-    if missing:
-        raise Unsupported(f"{run.result.target} cannot run {path}: it lacks {', '.join(missing)}")
-    failure = execute_whole(run.target, steps, run.judge, watch=noting_misses(run), record=True)
-    if not failure and (specimen := specimens.load(specimens.path_beside(path), run.target.claims)):
-        failure = recover_saved(run.target, steps, specimen, run.judge)
+def replay(run: Run, path: Path, steps: list[Step]) -> None:
+    target = run.target
+    if missing := run.menu.missing(steps):
+        raise Unsupported(f"{run.spec} cannot run {path}: it lacks {', '.join(missing)}")
+    violated = execute(target, steps, run.coverage, watch=noting_misses(run), record=True)
+    if not violated and (image := saved.load(saved.path_beside(path), target.claims)):
+        violated = undisturbed(partial(recover_saved, target, steps, image, run.coverage))
     run.note(steps, None)
-    run.result.violations.clear()  # The verdict is on this scenario, not on the known failures.
-    run.result.fixed.clear()
-    known = failure and run.findings.group_of(failure)
-    if not known:
-        run.result.known.clear()
-    if failure and not known:
-        run.result.violations.append(run.findings.describe(failure, str(path.resolve())))
-    return run.finish()
+    run.triage.conclude(violated, path.resolve())

@@ -18,7 +18,7 @@ from rollcheck.reports.merging import WORKERS_FOLDER, shard_name
 from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.drivers.campaign import PLAN_VARIABLE, REPLACEMENTS, Plan
 from rollcheck.stateful_tests.drivers.corpus import Corpus
-from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
+from rollcheck.stateful_tests.drivers.fuzz import fuzz
 from rollcheck.stateful_tests.run import Run
 from rollcheck.targets import load_target
 
@@ -28,7 +28,7 @@ TICKETS_TAKEN = count()
 
 
 @pytest.mark.parametrize("ticket", range(2 * (PLAN.workers + REPLACEMENTS)))
-def test_lane(ticket: int) -> None:
+def test_worker(ticket: int) -> None:
     """xdist deals several tests to each worker. The first does all of that worker's work."""
     if next(TICKETS_TAKEN) == 0:
         worker = os.environ["PYTEST_XDIST_WORKER"]
@@ -55,8 +55,8 @@ def work(worker: str, folders: list[Path]) -> None:
     with closing(load_target(PLAN.target, options.env)) as target:
         own = evolve(options, seconds=seconds, steps=steps)
         run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
-        with run.saving(folders, f"worker {worker}"):
-            Fuzzer(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}").go()
+        with run.saving(folders, f"worker {worker}", "died; its findings are kept"):
+            fuzz(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}")
 
 
 def require_parent(share: float, status: str) -> None:

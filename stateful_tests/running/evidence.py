@@ -4,37 +4,47 @@ from collections.abc import Iterator, Sequence
 
 from rollcheck.faults.lines import decode, seam
 from rollcheck.model import calls
-from rollcheck.model.calls import ListedTurn
-from rollcheck.model.codex.observations import LogFile, Rows
+from rollcheck.model.codex.observations import LogFile, RowsSeen
 from rollcheck.model.codex.records import BAD, TERMINALS, Record
 from rollcheck.model.conversation import Thread
-from rollcheck.model.observations import Called
+from rollcheck.model.observations import Called, HistorySeen, ListingSeen
 from rollcheck.model.records import plain
 from rollcheck.model.results import Evidence, LogLine, Moment, Sighting
-from rollcheck.model.retention import Tokens
 from rollcheck.model.script import TOKEN
-from rollcheck.targets.base import Site
+from rollcheck.targets.store import Store
 
 LOG_LINES_MAX = 200
 
-Growth = list[tuple[int, int]]  # Rising sizes of one file, each with the moment that reached it.
+Sizes = list[tuple[int, int]]  # Rising sizes of one file, each with the moment that reached it.
 
 
 class Recorder:
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.step: int | None = None  # The one under way.
         self.timeline: list[Moment] = []
         self.thread: str | None = None  # The one last seen.
         self.views: dict[str, dict[str, tuple[list[str], Sighting]]] = {}  # By thread and view.
         self.restarted: set[str] = set()
-        self.growth: dict[str, Growth] = {}  # By file.
-        self.offsets: dict[str, int] = {}  # Stored positions read since the last moment, by file.
+        self.growth: dict[str, Sizes] = {}  # By file.
+        self.offsets: dict[str, int] = {}  # Stored positions read since the last moment, by thread.
 
-    def note(self, step: int | None, what: str) -> None:
+    def note(self, what: str) -> None:
         """Something that the harness did. Unlike a call, it has no answer."""
-        self._add(Moment(step, what, ""))
+        self._add(Moment(self.step, what, ""))
 
-    def call(self, step: int | None, called: Called) -> None:
+    def see(self, seen: object) -> None:
+        if isinstance(seen, Called):
+            self._call(seen)
+        elif isinstance(seen, HistorySeen):
+            view = "resumed" if seen.thread.ref in self.restarted else "live"
+            self._keep(seen.thread, view, seen.tokens, during=seen.source != "read")
+        elif isinstance(seen, ListingSeen) and seen.source == "read":
+            self._keep(seen.thread, "projected", [t for turn in seen.listing for t in turn.tokens])
+        elif isinstance(seen, RowsSeen):
+            self.offsets[seen.thread.ref] = seen.rows.position.offset if seen.rows.position else 0
+
+    def _call(self, called: Called) -> None:
         call, outcome = called.call, called.outcome
         name = type(call).__name__.lower()
         if isinstance(call, calls.Converse):
@@ -53,26 +63,16 @@ class Recorder:
                 self.restarted.add(self.thread)
             elif isinstance(call, calls.Revert | calls.RollBack) and outcome.status != "refused":
                 views.clear()  # They hold turns that were meant to go.
-        self._add(Moment(step, who + name, words, list(outcome.points)))
-
-    def history(self, thread: Thread, tokens: Tokens, source: str) -> None:
-        view = "resumed" if thread.ref in self.restarted else "live"
-        self._keep(thread, view, tokens, during=source != "read")
-
-    def listing(self, thread: Thread, listing: list[ListedTurn]) -> None:
-        self._keep(thread, "projected", [token for turn in listing for token in turn.tokens])
-
-    def rows(self, name: str, rows: Rows) -> None:
-        self.offsets[name] = rows.position.offset if rows.position else 0
+        self._add(Moment(self.step, who + name, words, list(outcome.points)))
 
     def evidence(self) -> Evidence:
         views = self.views.get(self.thread or "", {})
-        evidence = Evidence(self.timeline, stderr=self.site.stderr())
+        evidence = Evidence(self.timeline, stderr=self.store.stderr())
         evidence.histories = {view: tokens for view, (tokens, _) in views.items()}
         evidence.sightings = {view: sighting for view, (_, sighting) in views.items()}
         for log in self._logs([self.thread] if self.thread else []):
             evidence.log = log_lines(log.data, self.growth.get(log.name, []))[-LOG_LINES_MAX:]
-            evidence.offset_projected = self.offsets.get(log.name)
+            evidence.offset_projected = self.offsets.get(self.thread or "")
         return evidence
 
     def _add(self, moment: Moment) -> None:
@@ -90,9 +90,9 @@ class Recorder:
 
     def _logs(self, threads: list[str]) -> Iterator[LogFile]:
         """Each thread's own file."""
-        if "rollout" in self.site.claims.capabilities:
+        if "rollout" in self.store.claims.capabilities:
             for thread in threads:
-                yield from self.site.logs(thread)[-1:]
+                yield from self.store.files.lineage(thread)[-1:]
 
 
 def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLine]:

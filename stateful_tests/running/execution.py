@@ -1,118 +1,153 @@
-"""Running one whole scenario."""
+"""Running one scenario: the one loop over steps, for the machines and every driver."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any
 
 from rollcheck.faults.deaths import Sweep
+from rollcheck.faults.storage.base import Disturbed
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.results import Breach, Evidence
-from rollcheck.model.step import SWEEP, Step
-from rollcheck.stateful_tests.running.checker import Judge, Violated
+from rollcheck.model.step import Step
+from rollcheck.model.threads import Threads
+from rollcheck.stateful_tests.running.checker import Checker, Coverage, Violated
+from rollcheck.stateful_tests.running.crashes import Select, check_copies
 from rollcheck.stateful_tests.running.evidence import Recorder
-from rollcheck.stateful_tests.running.recovery import recover
-from rollcheck.stateful_tests.running.runner import Runner, Select, every_image
-from rollcheck.stateful_tests.running.saved import Specimen
-from rollcheck.targets.base import TOO_MANY_SIGNALS, Target
+from rollcheck.stateful_tests.running.observer import Observer
+from rollcheck.stateful_tests.running.recovery import judged, recover
+from rollcheck.stateful_tests.running.runner import StoreRunner
+from rollcheck.stateful_tests.running.saved import SavedImage
+from rollcheck.targets.base import Target, undisturbed
+from rollcheck.targets.store import Store
 
-ATTEMPTS_MAX = 20
-
-
-class Failure(NamedTuple):
-    steps: list[Step]  # Up to the one that failed.
-    breaches: list[Breach]
-    faults: list[str]  # Those that had struck.
-    evidence: Evidence | None = None
-    specimen: Specimen | None = None
-
-    @property
-    def invariant(self) -> str:
-        return self.breaches[0].invariant
-
-    @property
-    def unprovoked_death(self) -> bool:
-        return "died: " in str(self.breaches[0].observed)
+Watch = Callable[["Execution", Step], None]  # Is called after each step.
 
 
-def _blamed(steps: Sequence[Step], violated: Violated) -> list[str]:
-    """In place of a sweep, the last step: the one crash that it was narrowed to."""
-    narrowed = [step.name for step in steps[-1:] if SWEEP in violated.faults]
-    return [name for name in violated.faults if name != SWEEP] + narrowed
+class Execution:
+    """It takes the store over. `run` and `finish` raise `Violated`, or perhaps `Disturbed`."""
+
+    def __init__(
+        self, store: Store, coverage: Coverage, select: Select = iter, record: bool = False
+    ) -> None:
+        self.store, self.select = store, select
+        self.checker = Checker(coverage, Recorder(store) if record else None)
+        self.model = Threads(store.claims)
+        self.runner = StoreRunner(store, Observer(self.model, self.checker))
+        self.over = False  # Nothing more can be judged.
+        self.violated: Violated | None = None
+
+    def run(self, *steps: Step) -> None:
+        for step in steps:
+            self.checker.coverage.steps_run += 1
+            if not self.over:
+                self._run(step)
+
+    def _run(self, step: Step) -> None:
+        runner = self.runner
+        self.checker.begin(step)
+        runner.passed.clear()
+        if "projection-file" in runner.capabilities:
+            runner.observer.projections.append(self.store.files.save_projection())
+        with self._explaining():
+            whole = judged(runner, partial(runner.run, step))
+            if self.store.storage.copies_beside:  # Otherwise they wait for the end.
+                check_copies(runner, self.select)
+        self.over = not whole
+
+    def finish(self) -> None:
+        """End the process, and run the recovery."""
+        runner, model = self.runner, self.model
+        self.checker.begin(None)
+        with self._explaining() as went_on:
+            if went_on:
+                # The next process's sync would save what a failed one has dropped.
+                death = self.store.claims.survives[-1] if model.sync_failed else "kill"
+                if any(thread.loaded for thread in model.followed):
+                    runner.blame(death)
+                runner.stop(death)
+                recover(runner, model.followed[:], self.store.storage.image())
+            check_copies(runner, self.select)
+
+    def recover_from(self, saved: SavedImage, steps: list[Step]) -> None:
+        """In place of all else, on a store that holds the image which these steps once left."""
+        self.model = self.runner.observer.model = saved.model.copy()
+        faults = (steps[-1].name if name == Sweep.name else name for name in saved.faults)
+        self.checker.steps, self.checker.faults = steps, dict.fromkeys(faults, 0)
+        self.checker.note("the steps passed this time; restore the image saved beside them")
+        with self._explaining():
+            self.runner.accept_logs(None)
+            recover(self.runner, [t for t in self.model.followed if t.ref in saved.written])
+
+    @contextmanager
+    def _explaining(self) -> Iterator[bool]:
+        """Whatever is raised inside ends the scenario. Gives whether it had not ended before."""
+        going, self.over = not self.over, True
+        try:
+            yield going
+        except Violated as violated:
+            self.store.storage.vouch()
+            # The sweeps that passed add nothing.
+            violated.steps = [s.during or s if isinstance(s, Sweep) else s for s in violated.steps]
+            if self.checker.recorder:
+                violated.evidence = self.checker.recorder.evidence()
+            self.violated = violated
+            raise
+
+    def close(self) -> None:
+        with closing(self.store):
+            self.checker.close()
 
 
-def failure_of(steps: Sequence[Step], violated: Violated) -> Failure:
-    """A sweep that failed becomes the one crash that did it. Those that passed add nothing."""
-    steps = steps[: violated.steps]
-    done = [step.during or step if isinstance(step, Sweep) else step for step in steps]
-    if violated.strike and isinstance(steps[-1], Sweep):
-        done[-1] = steps[-1].narrowed(violated.strike)
-    return Failure(done, violated.breaches, _blamed(done, violated), specimen=violated.specimen)
-
-
-def execute(
+def execute_once(
     target: Target,
     steps: Iterable[Step],
-    judge: Judge | None = None,
-    select: Select = every_image,
-    watch: Callable[[Runner, Step], None] | None = None,
+    coverage: Coverage | None = None,
+    select: Select = iter,
+    watch: Watch | None = None,
     record: bool = False,
-) -> Failure | None:
-    """`watch` is called after each step."""
-    with closing(Runner(target.open(), judge or Judge(target.claims), select)) as runner:
-        runner.observer.recorder = recorder = Recorder(runner.site) if record else None
-        done: list[Step] = []
-        try:
-            for runner.observer.step, step in enumerate(steps):
-                done.append(step)
-                runner.run(step)
-                if watch:
-                    watch(runner, step)
-            runner.settle()
-        except Violated as violated:
-            evidence = recorder.evidence() if recorder else None
-            return failure_of(done, violated)._replace(evidence=evidence)
-    return None
-
-
-def execute_whole(
-    target: Target, steps: list[Step], judge: Judge, **options: Any
-) -> Failure | None:
-    """Again, if the harness disturbed it before its end."""
-    for _ in range(ATTEMPTS_MAX):
-        disturbed = judge.disturbed
-        failure = execute(target, steps, judge, **options)
-        if failure or judge.disturbed == disturbed:
-            return failure
-    raise HarnessError(TOO_MANY_SIGNALS)
-
-
-def all_broken(target: Target, steps: list[Step], only: Collection[str] | None) -> list[str]:
-    """The invariants that a scenario breaks if it goes on past each breach."""
-    broken: list[str] = []
-    with closing(Runner(target.open(), Judge(target.claims, only))) as runner:
-        runner.broken = broken
-        with suppress(HarnessError):  # A store that is broken may also break the protocol.
+) -> Violated | None:
+    """The steps may be chosen as it goes. It may raise `Disturbed`."""
+    coverage = coverage or Coverage(target.claims)
+    with closing(Execution(target.open(), coverage, select, record)) as execution:
+        with suppress(Violated):
             for step in steps:
-                runner.run(step)
-            runner.settle()
-    return broken
+                execution.run(step)
+                if watch:
+                    watch(execution, step)
+            execution.finish()
+        return execution.violated
+
+
+def execute(target: Target, steps: Sequence[Step], *more: Any, **options: Any) -> Violated | None:
+    """As `execute_once`, and again if the harness disturbed it."""
+    return undisturbed(partial(execute_once, target, steps, *more, **options))
 
 
 def recover_saved(
-    target: Target, steps: list[Step], specimen: Specimen, judge: Judge
-) -> Failure | None:
-    """Run the closing recovery on storage that these steps once left."""
-    with closing(Runner(target.restored(specimen.snapshot), judge)) as runner:
-        runner.threads, runner.turns = specimen.threads[:], specimen.turns
-        runner.interrupted, runner.faults = specimen.interrupted, dict.fromkeys(specimen.faults, 0)
-        runner.forfeit = any(thread.forfeit for thread in runner.threads)
-        runner.observer.texts, runner.steps = specimen.texts, len(steps)
-        runner.observer.recorder = recorder = Recorder(runner.site)
-        recorder.note(None, "the steps passed this time; restore the image saved beside them")
-        try:
-            for thread in runner.threads:
-                runner.observer.accept_log(thread)
-            recover(runner, [each for each in runner.threads if each.ref in specimen.written])
-        except Violated as violated:
-            return Failure(steps, violated.breaches, _blamed(steps, violated), recorder.evidence())
-    return None
+    target: Target, steps: list[Step], saved: SavedImage, coverage: Coverage
+) -> Violated | None:
+    store = target.restored(saved.image, saved.origin)
+    with closing(Execution(store, coverage, record=True)) as execution, suppress(Violated):
+        execution.recover_from(saved, steps)
+    return execution.violated
+
+
+def rehearse(target: Target, steps: Sequence[Step]) -> Execution:
+    """Run them with no invariant and no recovery, to see what they do."""
+
+    def attempt() -> Execution:
+        with closing(Execution(target.open(), Coverage(target.claims, only=()))) as execution:
+            execution.run(*steps)
+        return execution
+
+    return undisturbed(attempt)
+
+
+def all_broken(target: Target, steps: list[Step], only: Collection[str] | None) -> list[str]:
+    """The invariants that a scenario breaks if it goes on past each."""
+    with closing(Execution(target.open(), Coverage(target.claims, only))) as execution:
+        execution.checker.goes_on = True
+        with suppress(HarnessError, Disturbed):  # A store that is broken may break the protocol.
+            execution.run(*steps)
+            execution.finish()
+    return list(execution.checker.ever_broken)

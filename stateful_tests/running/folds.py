@@ -1,4 +1,4 @@
-"""The rollout model of each log file, kept up to date as the file grows."""
+"""The models of one rollout, kept up to date as the file grows."""
 
 from typing import NamedTuple
 
@@ -64,32 +64,3 @@ class Fold(NamedTuple):
         for line, record in whole_lines(self.data[:offset]):
             projection.feed(record, len(line) + 1)
         return projection
-
-
-class Folds:
-    def __init__(self, known: dict[str, Fold] | None = None) -> None:
-        self.known = known or {}
-
-    def copy(self) -> "Folds":
-        return Folds(self.known.copy())
-
-    def update(self, lineage: list[LogFile], policy: Policy) -> tuple[Fold, Fold, Lines]:
-        """The last file's fold as it was last seen, its fold now, and the lines that are new."""
-        own = lineage[-1]
-        before = self.known.get(own.name) or Fold.start(lineage, policy)
-        if before.data == own.data:
-            return before, before, []
-        base = before if before.continues_as(own.data) else Fold.start(lineage, policy)
-        after, lines = base.extended(own.data)
-        self.known[own.name] = after
-        return before, after, lines if base is before else []
-
-    def stopped(self, lineage: list[LogFile], policy: Policy) -> bool:
-        """Whether the policy stops the projection of any file that the thread is listed from."""
-        for count, log in enumerate(lineage, 1):
-            fold = self.known.get(log.name)
-            if fold is None or fold.data != log.data:
-                fold = self.copy().update(lineage[:count], policy)[1]
-            if fold.projection.stopped:
-                return True
-        return False

@@ -1,149 +1,217 @@
-"""Runs steps on one site, keeps the model in step with it, and has everything judged.
+"""Does what steps ask: makes each call on a store, tells the model, and has the result checked.
 
-Every scenario ends with `settle`, which ends the process and runs the `recovery`. A crash state
-goes through the same recovery, on a twin of the runner that is given the crash image for its site.
+`model.runner` says what each public method is for.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
+from attrs import Factory, define, evolve, frozen
+
+from rollcheck.faults.storage.base import Disturbed
+from rollcheck.faults.storage.images import Image
+from rollcheck.faults.storage.points import Points
 from rollcheck.model import calls
-from rollcheck.model.calls import END, Call, Injection, Outcome, Strike
-from rollcheck.model.claims import Death
+from rollcheck.model.calls import END, Call, Fault, Interlude, Outcome, Strike, met
+from rollcheck.model.claims import Death, Policy
 from rollcheck.model.codex.observations import CommitSeen
-from rollcheck.model.conversation import Change, State, Thread, declined
-from rollcheck.model.copying import copy
+from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
-from rollcheck.model.observations import Called
-from rollcheck.model.results import NO_FAULT, Breach
-from rollcheck.model.script import Mishap, Script
+from rollcheck.model.observations import Called, HistorySeen
+from rollcheck.model.runner import Edit, Runner
 from rollcheck.model.step import Step
-from rollcheck.stateful_tests.running.checker import Judge, Violated
-from rollcheck.stateful_tests.running.copies import Copies, CrashState, Performed, rehearse
+from rollcheck.model.threads import Said, Threads
+from rollcheck.stateful_tests.operations import Turn
+from rollcheck.stateful_tests.running.checker import Checker
 from rollcheck.stateful_tests.running.observer import Observer
-from rollcheck.stateful_tests.running.recovery import recover
-from rollcheck.targets.base import CrashImage, Disturbed, Exited, ReadFailed, Site
-
-scripted = lru_cache(maxsize=64)(Script)  # The crash images of one call all say the same.
-THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
-TURNS_READ = 64  # More than any generated scenario has before its first fault.
-
-# Updates a runner's model with a call's outcome. It may be applied to many copies of a runner.
-Effect = Callable[["Runner", Thread | None, Outcome], None]
-Select = Callable[["Runner", list[CrashState]], Iterator[CrashState]]
+from rollcheck.targets.store import Exited, ReadFailed, Store
 
 
 class Stranded(Exception):
     """The store can start no thread, and that is no fault of its own or has been noted."""
 
 
-def every_image(runner: "Runner", images: list[CrashState]) -> Iterator[CrashState]:
-    return iter(images)
+@define
+class Injected:
+    fault: Fault
+    step: str  # The one that asked for it. The recovery's own death has none.
+    fired: bool = False
 
 
-class Runner:
-    def __init__(self, site: Site, judge: Judge, select: Select = every_image) -> None:
-        self.site, self.judge, self.select = site, judge, select
-        self.observer = Observer(site, judge)
-        self.threads: list[Thread] = []
-        self.strangers: frozenset[str] = frozenset()  # Threads that are no longer followed.
-        self.turns = self.steps = 0
-        self.projections: list[bytes] = []  # As it stood before each of the last few steps.
-        self.outcome: Outcome | None = None  # Of the last call that a step made.
-        self.interrupted = False  # A call that makes a thread was cut short.
-        self.sync_failed = False  # In the process that is running.
-        self.forfeit = False  # It has met a death that it does not claim to survive.
-        self.cut_short = self.disturbed = False  # Nothing more can be judged.
-        self.broken: list[str] | None = None  # If a list, it takes breaches and the run goes on.
-        # What the fault steps around an operation ask of its call.
-        self.injections: list[Injection] = []
-        self.mishap: Mishap | None = None
-        self.sweeping = False
-        self.fired: set[Injection] = set()
-        self.missed: str | None = None  # A point that the last step was to strike, in vain.
-        self.active: list[tuple[str, int]] = []  # Each fault step, and the injections before it.
-        # The kinds that have struck, each with the number of comparisons that came before.
-        self.faults: dict[str, int] = {}
-        self.credits: defaultdict[str, set[str]] = defaultdict(set)  # Shared with its twins.
-        self.copies = Copies()
+class Swept(NamedTuple):
+    """A call whose crash images are still to be checked."""
+
+    before: Observer
+    called: Called
+    points: Points
+
+
+class Copied(NamedTuple):
+    """A copy of the storage that is still to be checked."""
+
+    then: Observer
+    image: Image
+    check: Callable[[Runner], object]
+
+
+@frozen
+class StoreRunner(Runner):
+    store: Store
+    observer: Observer  # With the model and the checker.
+    swept: list[Swept] = Factory(list)
+    copied: list[Copied] = Factory(list)
+    faults: tuple[Injected, ...] = ()
+    fault_step: str = ""  # The innermost that is under way.
+    passed: list[str] = Factory(list)  # The points of the step's calls so far.
+    is_rival: bool = False
+
+    @property
+    def model(self) -> Threads:
+        return self.observer.model
+
+    @property
+    def checker(self) -> Checker:
+        return self.observer.checker
 
     @property
     def capabilities(self) -> frozenset[str]:
-        return self.site.claims.capabilities
+        return self.store.claims.capabilities
+
+    # Steps and their faults
+
+    def run(self, step: Step | None) -> None:
+        step = step or Turn()
+        if step.run(evolve(self, fault_step=step.name) if step.fault else self) is not False:
+            self.checker.coverage.count(step)
+            if step.fault:
+                self.blame(step.name)
+
+    def under(self, fault: Fault) -> "StoreRunner":
+        if not self.faults:
+            self.passed.clear()
+        return evolve(self, faults=(*self.faults, Injected(fault, self.fault_step)))
+
+    def spared(self) -> "StoreRunner":
+        return evolve(self, faults=(), passed=[])
 
     @property
-    def points(self) -> tuple[str, ...]:
-        return self.outcome.points if self.outcome else ()
+    def fired(self) -> bool:
+        return self.faults[-1].fired
 
-    def close(self) -> None:
-        self.tally()
-        self.judge.disturbed += self.disturbed
-        self.judge.credit(self.credits, self.observer.breaches)
-        self.site.close()
+    def blame(self, fault: str) -> None:
+        self.checker.blame(fault)
 
-    def tally(self) -> None:
-        checked = self.observer.checked
-        self.judge.invariants.update(checked)
-        self.credits[NO_FAULT].update(checked[: min(self.faults.values(), default=None)])
-        for fault, start in self.faults.items():
-            self.credits[fault].update(checked[start:])
+    def miss(self, why: str) -> None:
+        self.checker.misses[len(self.checker.steps)] = why
 
-    # Steps
+    # Operations
 
-    def run(self, step: Step) -> None:
-        self.judge.steps_run += 1
-        self.steps += 1
-        self.missed = None
-        if self.cut_short:
-            return
-        if "projection-file" in self.capabilities and not self.injections:
-            self.projections = [*self.projections[-3:], self.site.save_projection()]
-        with self.guarded(), self.reading():
-            self.run_nested(step)
-        if self.site.copies_beside:
-            self.copies.check(self)
+    def pick(self, age: int) -> Thread | None:
+        return self.model.pick(age)
 
-    def run_nested(self, step: Step) -> None:
-        outer = self.active
-        self.active = [*outer, (step.name, len(self.injections))] if step.fault else outer
-        try:
-            if step.run(self) is not False:
-                self.judge.count(step)
-                if step.fault:
-                    self.strike()
-        finally:
-            self.active = outer
+    def thread(self, age: int) -> Thread:
+        while thread := self.pick(age):
+            if thread.loaded or self.spared().resume(thread):
+                return thread
+        return self.started()
 
-    def strike(self, fault: str = "") -> None:
-        """Note that a fault has struck: by default that of the step under way."""
-        self.faults.setdefault(fault or self.active[-1][0], len(self.observer.checked))
+    def started(self) -> Thread:
+        if self.spared().call(None, calls.Start()).status != "ok":
+            raise Stranded
+        return self.model.followed[-1]
 
-    def settle(self) -> None:
-        self.observer.step = None
-        if not self.cut_short:
-            # The next process's sync would save what a failed one has dropped.
-            death = self.site.claims.survives[-1] if self.sync_failed else "kill"
-            if any(thread.loaded for thread in self.threads):
-                self.strike(death)
-            self.stop(death)
-            recover(self, self.threads[:])
-        self.copies.check(self)
+    def converse(self, thread: Thread, **options: Any) -> Outcome:
+        for each in self.faults:
+            if isinstance(each.fault, str):  # A mishap, which needs a compaction to befall.
+                options["mishap"] = each.fault
+                if options.get("prompt", "plain") and "auto-compaction" in self.capabilities:
+                    options["overflow"] = options.get("overflow") or "tool"
+        return self.call(thread, calls.Converse(thread.ref, self.model.script(**options)))
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Disturbed:
-            self.cut_short = self.disturbed = True
-        except Stranded:
-            self.cut_short = True
-        except ReadFailed as failed:
-            self.cut_short = True
-            if not self.forfeit:
-                self.observer.breaches.append(Breach.of("operations-succeed", "ok", str(failed)))
-            self.verdict()
+    def call(self, thread: Thread | None, call: Call) -> Outcome:
+        store, model, checker = self.store, self.model, self.checker
+        points = Points([each.fault for each in self.faults], tuple(self.passed))
+        deadly = any(each.strike.death and each.name != END for each in points.countdowns)
+        image = store.storage.image() if deadly and store.claims.retains is None else None
+        outcome = store.call(call, points)
+        rival = self.is_rival and isinstance(call, calls.Resume)
+        called = Called(thread, call, outcome, rival, excused=model.forfeit)
+        self._require_some_work(called)
+        self._count(points, called)
+        if points.looks:
+            self.swept.append(Swept(self.observer.twin(), called, points))
+        if image and thread and outcome.death and any(each.summary for each in outcome.requests):
+            self._rehearse(thread, call, image)
+        for seen in (called, *map(CommitSeen, outcome.commits)):
+            checker.check(seen)
+        if not rival:
+            self._follow(called)
+        checker.verdict(died=outcome.status == "died" and not outcome.struck)
+        return outcome
+
+    def _require_some_work(self, called: Called) -> None:
+        call, outcome = called.call, called.outcome
+        worked = self.model.turns > 1 or (isinstance(call, calls.Converse) and call.script.awkward)
+        if outcome.status == "died" and not (outcome.struck or self.checker.faults or worked):
+            self.store.storage.vouch()
+            raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
+
+    def _count(self, points: Points, called: Called) -> None:
+        self.passed.extend(points.passed if END in points.passed else [*points.passed, END])
+        for each in self.faults:
+            fault = each.fault
+            if fault in points.fired or (isinstance(fault, str) and met(fault, called.outcome)):
+                each.fired = True
+                if each.step:
+                    self.blame(each.step)
+                if isinstance(fault, Strike):
+                    self.model.strike(fault, points.fired[fault])
+                    if each.step:
+                        self.checker.count_strike(fault, points.fired[fault])
+
+    def _follow(self, called: Called) -> None:
+        """Tell the model, and look at each thread that the call has changed or made."""
+        thread, outcome, newest = called.thread, called.outcome, self.pick(0)
+        earlier = self.observer.views.get(thread.ref) if thread else None
+        for seen in self.apply(called):
+            self.checker.check(seen)
+        if thread and not thread.outdated:
+            self.observer.rollouts.see_installs(self.store, thread, outcome)
+        for each in (thread, self.pick(0) if self.pick(0) not in (newest, thread) else None):
+            if each and each.loaded and not each.outdated:
+                self.checker.verdict()
+                with self.reading():
+                    self.observer.look(self.store, each, called, earlier)
+
+    def apply(self, called: Called, binding: bool = True) -> list[HistorySeen]:
+        thread, call, outcome = called.thread, called.call, called.outcome
+        if thread and not isinstance(call, calls.Resume | calls.Fork):
+            self.observer.forget(thread)
+        unnamed = isinstance(call, calls.Start | calls.Fork) and outcome.thread is None
+        shown = self.model.apply(called, self._listed() if unnamed else (), binding)
+        if outcome.death or outcome.status == "died":
+            self.accept_logs(outcome.death, torn=outcome.status == "died" or outcome.struck)
+        return shown
+
+    def _listed(self) -> list[str]:
+        while "thread-list" in self.capabilities:  # If the process has exited, the next is asked.
+            with self.reading():
+                return self.store.threads()
+        return []
+
+    def _rehearse(self, thread: Thread, call: Call, before: Image) -> None:
+        """Learn what a compaction that a death has struck would have kept."""
+        left, model = self.store.storage.image(), self.model.copy()
+        unstruck = model.followed[self.model.followed.index(thread)]
+        with suppress(ReadFailed, Disturbed), self.store.opened(before) as store:
+            if store.call(calls.Resume(thread.ref)).status == "ok":
+                model.apply(Called(unstruck, call, store.call(call)), binding=False)
+                unstruck.show(store.history(thread.ref), "read", binding=False)
+                thread.learn(unstruck)
+        self.store.replace(left)
+
+    # Processes
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -152,237 +220,98 @@ class Runner:
         except Exited:
             self.stop("kill")
 
-    def verdict(self) -> None:
-        if breaches := self.observer.breaches:
-            if self.broken is None:
-                self.site.vouch()
-                raise Violated(breaches, list(self.faults), self.steps)
-            self.broken += [breach.invariant for breach in breaches]
-            breaches.clear()
+    def stop(self, death: Death | None, unsynced: str = "lost") -> None:
+        self.model.stop(death, saved=self.store.stop(death, unsynced))
+        self.checker.note(death or "exit")
+        self.accept_logs(death, torn=False)
 
-    # Threads
-
-    def pick(self, back: int) -> Thread | None:
-        """A thread by age, the newest being 0. It may not be loaded."""
-        return self.threads[-1 - back % len(self.threads)] if self.threads else None
-
-    def thread(self, back: int) -> Thread:
-        """A loaded thread: resumed, or started if there is none. No fault strikes this."""
-        with self.shielded():
-            while thread := self.pick(back):
-                if thread.loaded or self.resume(thread):
-                    return thread
-            return self.started()
-
-    def started(self) -> Thread:
-        if self.start(legacy=False).status != "ok":
-            raise Stranded
-        return self.threads[-1]
+    def accept_logs(self, death: Death | None, torn: bool = True) -> None:
+        """Take each as it is, if the death may have changed it."""
+        for thread in self.model.followed:
+            if torn or (death == "power-loss" and (self.model.forfeit or not thread.current)):
+                self.observer.rollouts.update(self.store, thread)
 
     @contextmanager
-    def shielded(self) -> Iterator[None]:
-        pending = self.injections, self.mishap, self.sweeping
-        self.injections, self.mishap, self.sweeping = [], None, False
+    def rival(self, thread: Thread) -> Iterator["StoreRunner | None"]:
+        if not thread.saved or self.store.may_exit:
+            yield None
+            return
+        self.blame(self.fault_step)
+        store, turns = self.store.on(self.store.storage), self.model.turns
         try:
-            yield
+            yield evolve(self, store=store, is_rival=True)
         finally:
-            self.injections, self.mishap, self.sweeping = pending
+            store.stop(None)
+        if self.model.turns > turns:
+            self.model.share(thread)
 
-    def follow(self, thread: Thread) -> None:
-        for other in self.threads[:]:  # The id of a thread that was never saved is free again.
-            if other.ref == thread.ref and not other.established:
-                self.forget(other)
-        thread.forfeit = self.forfeit
-        self.threads.append(thread)
-        if len(self.threads) > THREADS_MAX:
-            self.forget(self.threads[0])
+    def overtake(self, thread: Thread) -> bool:
+        compaction, turn = self.model.script(prompt=None), self.model.script()
+        rival, turns = self.store.on(self.store.storage), list[Said]()
 
-    def forget(self, thread: Thread) -> None:
-        self.threads.remove(thread)
-        self.strangers |= {thread.ref}
-        thread.loaded = False
+        def take_turn() -> None:
+            if not turns and rival.call(calls.Resume(thread.ref)).status == "ok":
+                turns.append((turn, rival.call(calls.Converse(thread.ref, turn))))
 
-    # Calls
+        try:
+            points = Points([Interlude("model.summarise", take_turn)])
+            outcome = self.store.call(calls.Converse(thread.ref, compaction), points)
+        finally:
+            rival.stop(None)
+        self.checker.note("compact, with a second writer's turn before the summary")
+        self.observer.forget(thread)
+        self.model.overtake(thread, (compaction, outcome), turns)
+        return bool(turns)
 
-    def start(self, legacy: bool) -> Outcome:
-        def effect(runner: Runner, _: Thread | None, outcome: Outcome) -> None:
-            runner.created(outcome, lambda ref: Thread(ref, runner.site.claims, legacy, [State()]))
+    # Closed files
 
-        return self.perform(None, calls.Start(legacy), effect)
+    def edit(self, thread: Thread | None, edit: Edit, damaging: bool, untold: bool) -> bool:
+        files, observer, edited = self.store.files, self.observer, set()
+        own = observer.rollouts.lineage(self.store, thread)[-1:] if thread else []
+        for name in [log.name for log in own] if thread else files.line_logs():
+            if (data := edit(old := files.storage.read(name))) is not None:
+                files.storage.write(name, data)
+                edited.add(name)
+                if not data.startswith(old):
+                    observer.rewritten()
+        if edited:
+            self.checker.note("edit the log" if thread else "edit the logs")
+            for each in self.model.followed:
+                if thread is None or edited & {log.name for log in files.lineage(each.ref)}:
+                    self.model.edit(each, damaging, untold and thread in (None, each))
+                    observer.forget(each)
+            self.accept_logs(None)
+        return bool(edited)
 
-    def resume(self, thread: Thread) -> bool:
-        """False if it did not load. If it cannot, and need not, it is forgotten."""
-        outcome = self.perform(thread, calls.Resume(thread.ref), _resumed)
-        if outcome.status != "ok" and not outcome.struck:
-            self.forget(thread)
-        return thread.loaded
+    def rewind_projection(self, steps: int) -> bool:
+        kept = list(self.observer.projections)
+        if len(kept) < 2:
+            return False
+        self.stop("kill")
+        self.store.files.restore_projection(kept[-1 - steps :][0])
+        return True
 
-    def converse(self, thread: Thread, **options: object) -> Outcome:
-        self.turns += 1
-        script = scripted(self.turns, mishap=self.mishap, **options)
+    def delete_projection(self, ordinals: Policy | None = None) -> None:
+        self.observer.keep_listings(self.store)
+        self.stop("kill")
+        self.store.files.restore_projection({})
+        self.checker.note("delete the projection")
+        if ordinals:
+            self.store.claims = evolve(self.store.claims, ordinals=ordinals)
+            self.observer.rewritten()
+            self.accept_logs(None)
 
-        def effect(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
-            assert thread is not None
-            runner.observer.see_requests(thread, script, outcome)
-            if not declined(script, outcome):
-                _settled(thread, outcome)
+    # Further looks
 
-        before = self.observer.views.get(thread.ref) if self.observer.looking else None
-        outcome = self.perform(thread, calls.Converse(thread.ref, script), effect)
-        if before and outcome.status == "ok":
-            self.observer.see_turn(thread, script, outcome, before)
-            self.verdict()
-        return outcome
+    def on_copy(self, check: Callable[[Runner], object]) -> None:
+        self.copied.append(Copied(self.observer.twin(), self.store.storage.image(), check))
 
-    def fork(self, thread: Thread, call: calls.Fork, change: Change) -> Outcome:
-        def effect(runner: Runner, source: Thread | None, outcome: Outcome) -> None:
-            assert source is not None
-            runner.created(outcome, lambda ref: source.child(ref, change))
+    def read_pages(self, thread: Thread, size: int) -> bool:
+        done = self.observer.read_pages(self.store, thread, size)
+        self.checker.verdict()
+        return done
 
-        return self.perform(thread, call, effect)
-
-    def undo(self, thread: Thread, call: Call, change: Change) -> Outcome:
-        def effect(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
-            assert thread is not None
-            if outcome.status != "refused" or outcome.struck:
-                thread.change(change, certain=outcome.status == "ok")
-                thread.since, thread.loaded = "revert", outcome.status == "ok"
-                _settled(thread, outcome)
-
-        return self.perform(thread, call, effect)
-
-    def created(self, outcome: Outcome, make: Callable[[str], Thread]) -> None:
-        """Follow the thread that a call made. A failed call may have left one, which must work."""
-        if outcome.thread is not None:
-            self.follow(make(outcome.thread))
-            self.threads[-1].current = not outcome.struck
-            return
-        again, self.interrupted = self.interrupted, True
-        listed: list[str] | None = None if "thread-list" in self.capabilities else []
-        while listed is None:  # If the process has exited, the next one is asked.
-            with self.reading():
-                listed = self.site.threads()
-        new = [
-            ref for ref in listed if ref not in (*self.strangers, *(t.ref for t in self.threads))
-        ]
-        if again:  # There is no telling which of the calls has left it.
-            self.strangers |= set(new)
-        for ref in () if again else new:
-            self.follow(thread := make(ref))
-            thread.loaded, thread.established = False, True
-            thread.only_listed = outcome.death != "power-loss"
-
-    def perform(self, thread: Thread | None, call: Call, effect: Effect) -> Outcome:
-        """Make a call under the pending faults, update the model, and look at the result."""
-        images: list[CrashImage] = []
-        deadly = any(isinstance(e, Strike) and e.death and e.at != END for e in self.injections)
-        before = self.site.clone() if deadly and self.site.claims.retains is None else None
-        if self.sweeping:
-            outcome, images = self.site.sweep(call, self.injections)
-        else:
-            outcome = self.site.call(call, self.injections)
-        self.outcome, performed = outcome, Performed(thread, call, effect, outcome)
-        worked = self.turns > 1 or (isinstance(call, calls.Converse) and call.script.awkward)
-        if outcome.status == "died" and not (outcome.struck or self.faults or worked):
-            self.site.vouch()
-            raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
-        self.count_strikes(outcome)
-        if images:
-            self.copies.keep_images(self, performed, images)
-        if before and outcome.death and any(each.summary for each in outcome.requests):
-            rehearse(self, performed, before)
-        self.observer.see_call(Called(thread, call, outcome, excused=self.forfeit))
-        for commit in outcome.commits:
-            self.observer.see(CommitSeen(commit))
-        newest = self.pick(0)
-        self.apply(performed)
-        for seen in {thread: None, self.pick(0) if self.pick(0) is not newest else None: None}:
-            self.verdict()
-            if seen is not None and seen.loaded:
-                with self.reading():
-                    resumed = isinstance(call, calls.Resume)
-                    self.observer.look(seen, resumed, self.projection_due(call))
-        self.verdict()
-        return outcome
-
-    def apply(self, performed: Performed) -> None:
-        thread, call, effect, outcome = performed
-        if thread is not None and not isinstance(call, calls.Resume | calls.Fork):
-            self.observer.forget_view(thread)
-        self.forfeit |= outcome.death not in (None, *self.site.claims.survives)
-        effect(self, thread, outcome)
-        if outcome.death or outcome.status == "died":
-            self.stopped(
-                outcome.death or "kill", idle=outcome.status != "died" and not outcome.struck
-            )
-
-    def projection_due(self, call: Call) -> bool:
-        """Reading it all after every turn would make a long lead-up to a fault cost its square."""
-        if self.turns <= TURNS_READ or self.faults or self.injections or self.mishap:
-            return True
-        spacing = 1 << self.turns.bit_length() - 3  # Four times while the thread doubles.
-        return not isinstance(call, calls.Converse) or self.turns % spacing == 0
-
-    def count_strikes(self, outcome: Outcome) -> None:
-        """Each goes to the step that asked for it. The recovery's own death has none."""
-        if not (self.active or outcome.struck):
-            return
-        struck = [point[:-1] for point in outcome.points if point.endswith("!")]
-        for place, injection in enumerate(self.injections):
-            if isinstance(injection, Strike):
-                name = injection.at.partition("#")[0]
-                point = next((p for p in struck if name in (p, p.partition(":")[0])), None)
-                if point is None:
-                    continue
-                self.judge.points[f"{injection.effect} {point}"] += 1
-                self.sync_failed |= injection.effect == "error" and ".sync" in point
-            elif not outcome.raced:
-                continue
-            self.fired.add(injection)
-            for name in [name for name, start in self.active if start <= place][-1:]:
-                self.strike(name)
-        if self.mishap and calls.met(self.mishap, outcome):
-            self.strike("summary-fails" if self.mishap == "summary-fails" else "hook-stop")
-
-    # Processes
-
-    def stop(self, death: Death | None, unsynced: str = "lost") -> None:
-        saved = self.site.stop(death, unsynced)
-        self.observer.note(death or "exit")
-        for thread in self.threads:
-            if saved and thread.loaded and thread.established and not thread.failed:
-                thread.acknowledge()
-        self.stopped(death, idle=True)
-
-    def stopped(self, death: Death | None, idle: bool = False) -> None:
-        """Unless the process was `idle`, its last write may be torn."""
-        self.forfeit |= death not in (None, *self.site.claims.survives)
-        self.sync_failed = False
-        for thread in self.threads:
-            thread.stop(death)
-            if not idle or (death == "power-loss" and (self.forfeit or not thread.current)):
-                self.observer.accept_log(thread)
-
-    def twin(self, site: Site) -> "Runner":
-        """A runner with the same model on other storage."""
-        twin = copy(self)
-        twin.site, twin.observer = site, self.observer.twin(site)
-        twin.threads = [thread.copy() for thread in self.threads]
-        twin.faults = dict.fromkeys(self.faults, 0)
-        twin.injections, twin.mishap, twin.sweeping, twin.active = [], None, False, []
-        return twin
-
-
-def _resumed(runner: Runner, thread: Thread | None, outcome: Outcome) -> None:
-    assert thread is not None
-    thread.loaded, thread.current = outcome.status == "ok", not outcome.struck
-    thread.only_listed &= not thread.loaded
-
-
-def _settled(thread: Thread, outcome: Outcome) -> None:
-    """Only a call that did its work shows that what a failed one left has been written over."""
-    thread.current = outcome.status == "ok" and not outcome.struck
-    idle = thread.failed and outcome.ending in ("failed", "interrupted")
-    thread.failed |= outcome.status != "ok"
-    if outcome.status == "ok" and outcome.saved and not idle:
-        thread.acknowledge()
+    def read_back(self, thread: Thread) -> None:
+        self.model.forget(thread)
+        self.observer.rollouts.read_back(self.store, thread)
+        self.checker.verdict()

@@ -1,7 +1,7 @@
 """The storage from which a real program failed to recover, saved beside the scenario.
 
-Real programs do not repeat exactly, so the steps may not lead to the same storage again. A
-specimen is a zip file of that storage and of what the model allowed at the time, which is all
+Real programs do not repeat exactly, so the steps may not lead to the same storage again. A saved
+image is a zip file of that storage and of what the model allowed at the time, which is all
 that the closing recovery needs. docs/results.md has the format.
 """
 
@@ -12,14 +12,18 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from cattrs import BaseValidationError, Converter, override
+from cattrs.cols import namedtuple_dict_structure_factory, namedtuple_dict_unstructure_factory
+
 from rollcheck.faults.storage.durability import Synced
 from rollcheck.faults.storage.images import ROOT, File, Image
 from rollcheck.model.claims import Claims
-from rollcheck.model.conversation import State, Thread, Told
+from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
-from rollcheck.model.retention import Tokens, Unseen
-from rollcheck.targets.base import Snapshot
+from rollcheck.model.retention import Unseen
+from rollcheck.model.states import State, Told
+from rollcheck.model.threads import Threads
 
 VERSION = 2
 BYTES_MAX = 1 << 30
@@ -28,40 +32,38 @@ FLAGS = ("established", "current", "damaged", "untold", "forfeit")
 TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO, stat.S_IFSOCK)
 
 
-class Specimen(NamedTuple):
-    snapshot: Snapshot
-    threads: list[Thread]
+class SavedImage(NamedTuple):
+    image: Image
+    origin: Path  # Where the folder was, which its files may name.
+    model: Threads
     written: list[str]  # The threads that take turns in the recovery.
-    turns: int
-    texts: dict[str, str]
-    interrupted: bool
-    faults: list[str]
+    faults: list[str]  # Those that had struck.
 
 
 def path_beside(scenario: Path) -> Path:
     return scenario.with_suffix(".image.zip")
 
 
-def dumps(specimen: Specimen, claims: Claims) -> bytes:
-    packed = io.BytesIO()
+def dumps(saved: SavedImage) -> bytes:
+    packed, claims = io.BytesIO(), saved.model.claims
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         model = {
             "version": VERSION,
             "target": [claims.name, claims.version],
-            "origin": str(specimen.snapshot.origin),
-            **_write_image(archive, specimen.snapshot.image),
-            "threads": list(map(_thread_to_json, specimen.threads)),
-            "written": specimen.written,
-            "turns": specimen.turns,
-            "texts": specimen.texts,
-            "interrupted": specimen.interrupted,
-            "faults": specimen.faults,
+            "origin": str(saved.origin),
+            **_write_image(archive, saved.image),
+            "threads": list(map(_thread_to_json, saved.model.followed)),
+            "written": saved.written,
+            "turns": saved.model.turns,
+            "texts": saved.model.texts,
+            "interrupted": saved.model.interrupted,
+            "faults": saved.faults,
         }
         archive.writestr(MODEL, json.dumps(model))
     return packed.getvalue()
 
 
-def load(path: Path, claims: Claims) -> Specimen | None:
+def load(path: Path, claims: Claims) -> SavedImage | None:
     """None if there is none, or if another program or release left it."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -76,18 +78,18 @@ def load(path: Path, claims: Claims) -> Specimen | None:
                 image = _read_image(archive, model)
             else:
                 raise ValueError(f"this rollcheck reads up to version {VERSION}")
-        return Specimen(
-            Snapshot(image, Path(model["origin"])),
-            [_thread(each, claims) for each in model["threads"]],
-            list(model["written"]),
-            int(model["turns"]),
-            dict(model["texts"]),
-            bool(model["interrupted"]),
-            list(model["faults"]),
-        )
+        origin, written, faults = Path(model["origin"]), model["written"], model["faults"]
+        return SavedImage(image, origin, _model(model, claims), list(written), list(faults))
     except FileNotFoundError:
         return None
-    except (zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (
+        zipfile.BadZipFile,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        BaseValidationError,
+    ) as error:
         raise HarnessError(f"{path} is no saved crash image: {error}") from None
 
 
@@ -146,12 +148,21 @@ def _name(name: str) -> str:
 # The model
 
 
+def _model(saved: Json, claims: Claims) -> Threads:
+    model = Threads(claims)
+    model.followed = [_thread(each, claims) for each in saved["threads"]]
+    model.turns, model.texts = int(saved["turns"]), dict(saved["texts"])
+    model.interrupted = bool(saved["interrupted"])
+    model.forfeit = any(thread.forfeit for thread in model.followed)
+    return model
+
+
 def _thread_to_json(thread: Thread) -> Json:
     return {
         "id": thread.ref,
         "legacy": thread.legacy,
-        "allowed": list(map(_state_to_json, thread.live)),
-        "past": list(map(_state_to_json, dict.fromkeys(thread.past))),
+        "allowed": STATES.unstructure(thread.live),
+        "past": STATES.unstructure(list(dict.fromkeys(thread.past))),
         "since": thread.since,
         "long": sorted(thread.long),
         "shown": thread.shown,
@@ -160,8 +171,9 @@ def _thread_to_json(thread: Thread) -> Json:
 
 
 def _thread(saved: Json, claims: Claims) -> Thread:
-    thread = Thread(saved["id"], claims, saved["legacy"], list(map(_state, saved["allowed"])))
-    thread.past, thread.long = list(map(_state, saved["past"])), frozenset(saved["long"])
+    live, past = (STATES.structure(saved[key], list[State]) for key in ("allowed", "past"))
+    thread = Thread(saved["id"], claims, saved["legacy"], live)
+    thread.past, thread.long = past, frozenset(saved["long"])
     thread.since, thread.loaded = saved["since"], False
     thread.shown = None if saved["shown"] is None else tuple(saved["shown"])
     for flag in FLAGS:
@@ -169,54 +181,28 @@ def _thread(saved: Json, claims: Claims) -> Thread:
     return thread
 
 
-def _state_to_json(state: State) -> Json:
-    turns = [
-        {
-            "id": turn.id,
-            "listed": turn.listable,
-            "history_before": _history_to_json(turn.history_before),
-            "window_before": turn.window_before,
-            "prompted": turn.user,
-            "ending": turn.ending,
-            "whole": turn.whole,
-        }
-        for turn in state.turns
-    ]
-    history = _history_to_json(state.history)
-    return {"history": history, "window": state.window, "turns": turns, "cwds": state.cwds}
+def _token_to_json(token: str) -> str | Json:
+    if isinstance(token, Unseen):
+        return {"before": token.before, "summaries": token.summaries, "optional": token.optional}
+    return token
 
 
-def _state(saved: Json) -> State:
-    turns = (
-        Told(
-            id=turn["id"],
-            listable=tuple(turn["listed"]),
-            history_before=_history(turn["history_before"]),
-            window_before=turn["window_before"],
-            user=turn["prompted"],
-            ending=turn["ending"],
-            whole=turn["whole"],
-        )
-        for turn in saved["turns"]
+def _token(saved: str | Json, _: type) -> str:
+    if isinstance(saved, str):
+        return saved
+    summaries = {token: tuple(given) for token, given in saved["summaries"].items()}
+    return Unseen(tuple(saved["before"]), summaries, saved["optional"])
+
+
+STATES = Converter()
+STATES.register_unstructure_hook(str, _token_to_json)
+STATES.register_structure_hook(str, _token)
+KEYS: Json = {"listable": override(rename="listed"), "user": override(rename="prompted")}
+for kind in (Told, State):
+    STATES.register_unstructure_hook(
+        kind, namedtuple_dict_unstructure_factory(kind, STATES, **KEYS)
     )
-    return State(_history(saved["history"]), saved["window"], tuple(turns), tuple(saved["cwds"]))
-
-
-def _history_to_json(history: Tokens) -> list[Any]:
-    return [
-        {"before": each.before, "summaries": each.summaries, "optional": each.optional}
-        if isinstance(each, Unseen)
-        else each
-        for each in history
-    ]
-
-
-def _history(saved: list[Any]) -> Tokens:
-    def unseen(each: Json) -> Unseen:
-        summaries = {token: tuple(given) for token, given in each["summaries"].items()}
-        return Unseen(tuple(each["before"]), summaries, each["optional"])
-
-    return tuple(each if isinstance(each, str) else unseen(each) for each in saved)
+    STATES.register_structure_hook(kind, namedtuple_dict_structure_factory(kind, STATES, **KEYS))
 
 
 def _from_version_1(model: Json, archive: zipfile.ZipFile) -> tuple[Json, Image]:

@@ -1,81 +1,54 @@
-"""Telling one bug from another.
-
-The cause of a failure is the invariant that it breaks, its symptom, and what its shrunk scenario
-does beyond plain turns and restarts. None of these depends on ids, counts or a seed.
-"""
+"""The words of a bug's cause: what its scenario does that is not commonplace, and its symptom."""
 
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from rollcheck.model.results import Breach
+from rollcheck.model.causes import DOUBLED, EXTRA, LOST, WRONG_ROLE
 from rollcheck.model.step import Step
-from rollcheck.stateful_tests.running.execution import Failure
+from rollcheck.stateful_tests.running.checker import Violated
 
-ORDINARY = {"turn", "restart", "start", "kill", "inspect"}
-# Arguments that say where or how much, not what.
-INCIDENTAL = {"during", "thread", "at", "cut", "unsynced", "back", "first", "then", "turns", "drop"}
-INCIDENTAL |= {"gap", "size", "tools", "projectors", "lasting", "room"}
-ALIKE = {"compact": "compaction", "full-disk": "io-error"}
-NON_ASCII = ("cjk", "emoji")
 TOKEN = re.compile(r"\b[uacos]\d+(?:\.\d+)?(?:\(as \w+\))?")
 
 
-def traits(steps: Iterable[Step]) -> frozenset[str]:
+def words_of(violated: Violated) -> list[str]:
+    return [
+        *sorted(traits(violated.steps)),
+        *filter(None, [symptom(violated.expected, violated.observed)]),
+    ]
+
+
+def traits(steps: Iterable[Step]) -> set[str]:
     found = set()
     for step in (nested for each in steps for nested in each.chain()):
-        found.add(ALIKE.get(step.name, step.name))
+        found.add(step.cause)
         for name, value in step.changed().items():
-            if name == "overflow":
-                found.add("compaction")
-            elif name not in INCIDENTAL:
-                found.add("text=non-ascii" if value in NON_ASCII else f"{name}={value}")
-    return frozenset(found - ORDINARY)
+            if not (argument := step.arguments[name]).incidental:
+                found.add(argument.alike.get(value, f"{name}={value}"))
+    return found - {""}
 
 
-def symptom(breach: Breach) -> str:
+def symptom(expected: Any, observed: Any) -> str:
     """How the observed messages differ from the expected ones, if messages were compared."""
-    expected = breach.expected
     if isinstance(expected, dict) and "one of" in expected:
         options = expected["one of"]
     elif isinstance(expected, list):
         options = [expected]
     else:
         return ""
-    allowed, seen = [_tokens(option) for option in options], _tokens(breach.observed)
+    allowed, seen = [_tokens(option) for option in options], _tokens(observed)
     if any("(as" in token for token in seen):
-        return "wrong role"
+        return WRONG_ROLE
     if len(set(seen)) < len(seen):
-        return "doubled"
+        return DOUBLED
     if any(all(token not in option for option in allowed) for token in seen):
-        return "extra"
+        return EXTRA
     if any(
         all(token in option for option in allowed) and token not in seen for token in allowed[0]
     ):
-        return "lost"
+        return LOST
     return ""
 
 
 def _tokens(value: Any) -> list[str]:
     return TOKEN.findall(str(value))
-
-
-class Cause(NamedTuple):
-    invariant: str
-    symptom: str
-    traits: frozenset[str]
-
-    @staticmethod
-    def of(failure: Failure) -> "Cause":
-        return Cause(failure.invariant, symptom(failure.breaches[0]), traits(failure.steps))
-
-    def may_explain(self, other: "Cause") -> bool:
-        """For a failure that is not shrunk, and so does much that has no part in it."""
-        return self[:2] == other[:2] and self.traits <= other.traits
-
-    def explains(self, shrunk: "Cause") -> bool:
-        """A step that shrinking could not remove is part of the cause."""
-        return self.may_explain(shrunk) and all("=" in each for each in shrunk.traits - self.traits)
-
-    def words(self) -> list[str]:
-        return [*sorted(self.traits), *filter(None, [self.symptom])]

@@ -1,13 +1,13 @@
 """Known-failure files: accepted violations, each backed by a scenario that still shows it."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from rollcheck.faults.retired import RETIRED_INVARIANTS
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.results import Result
+from rollcheck.model.results import Result, name_of
 from rollcheck.model.step import Step
 from rollcheck.reports.files import write_atomically
 from rollcheck.stateful_tests import scenario
@@ -15,20 +15,16 @@ from rollcheck.stateful_tests import scenario
 VERSION = 1
 
 
-class Entry(NamedTuple):
+class Known(NamedTuple):
     invariant: str
     steps: list[Step]
     note: str = ""
 
     def __str__(self) -> str:
-        return entry_name(self.invariant, map(str, self.steps))
+        return name_of(self.invariant, map(str, self.steps))
 
 
-def entry_name(invariant: str, story: Iterable[str]) -> str:
-    return f"{invariant} after {'; '.join(story) or 'no step'}"
-
-
-def load(path: Path) -> list[Entry]:
+def load(path: Path) -> list[Known]:
     document = scenario.read(path)
     if not isinstance(document, dict) or not isinstance(document.get("failures"), list):
         raise HarnessError(f'{path}: a known-failures file is a JSON object with "failures"')
@@ -40,10 +36,11 @@ def load(path: Path) -> list[Entry]:
         place = f"{path}: failure {number}"
         if not isinstance(raw, dict) or not isinstance(raw.get("invariant"), str):
             raise HarnessError(f'{place}: expected an object with "invariant" and "steps"')
-        scenario.require_known([raw["invariant"]], INVARIANTS, place, "invariant")
+        if raw["invariant"] not in RETIRED_INVARIANTS:
+            scenario.require_known([raw["invariant"]], INVARIANTS, place, "invariant")
         rest = {name: value for name, value in raw.items() if name != "invariant"}
         entries.append(
-            Entry(raw["invariant"], scenario.from_json(rest, place), raw.get("note", ""))
+            Known(raw["invariant"], scenario.from_json(rest, place), raw.get("note", ""))
         )
     return entries
 
@@ -52,7 +49,7 @@ def update(path: Path, result: Result) -> int:
     """Add a run's violations and drop the entries that it saw pass. Returns how many are left."""
     entries = {str(entry): entry for entry in (load(path) if path.exists() else [])}
     for violation in (*result.known, *result.violations):
-        entry = Entry(violation.invariant, scenario.from_json({"steps": violation.steps}))
+        entry = Known(violation.invariant, scenario.from_json({"steps": violation.steps}))
         entries.setdefault(str(entry), entry)
     failures = [
         {"invariant": invariant, "note": note, "steps": list(map(scenario.step_to_json, steps))}

@@ -7,47 +7,48 @@ import attrs
 
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.observations import HistorySeen
-from rollcheck.model.results import Breach
-from rollcheck.model.step import Step
+from rollcheck.model.step import STEPS, Step
 from rollcheck.stateful_tests.operations import Restart, Turn
-from rollcheck.stateful_tests.running.execution import Failure
+from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.triage.causes import symptom
 
 
 def shrink(
-    failure: Failure, attempt: Callable[[list[Step]], Failure | None], seconds: float
-) -> Failure:
+    violated: Violated, attempt: Callable[[list[Step]], Violated | None], seconds: float
+) -> Violated:
     """Keep any smaller scenario that still fails in the same way, until none does."""
     deadline = time.monotonic() + seconds
-    original = failure.breaches[0]
-    tried = {tuple(failure.steps)}
+    original = violated
+    tried = {tuple(violated.steps)}
     progress = True
     while progress:
         progress = False
         for simplify in (_shorter, _simpler):
             place = 0
-            while place < len(failure.steps):
-                for steps in simplify(failure.steps, place):
+            while place < len(violated.steps):
+                for steps in simplify(violated.steps, place):
                     if time.monotonic() > deadline:
-                        return failure
+                        return violated
                     if tuple(steps) in tried:
                         continue
                     tried.add(tuple(steps))
                     found = attempt(steps)
-                    if found and any(_alike(each, original) for each in found.breaches):
-                        failure, progress = found, True
+                    if found and _alike(found, original):
+                        violated, progress = found, True
                         break
                 else:
                     place += 1
-    return failure
+    return violated
 
 
-def _alike(one: Breach, other: Breach) -> bool:
+def _alike(found: Violated, original: Violated) -> bool:
     """A wrong history goes by the name of what last happened, which may be an idle step."""
-    if one.invariant == other.invariant:
+    if original.invariant in found.broken:
         return True
-    histories = all(INVARIANTS[each.invariant].on is HistorySeen for each in (one, other))
-    return histories and symptom(one) == symptom(other) != ""
+    wrong = symptom(original.expected, original.observed)
+    histories = {name for name in INVARIANTS if INVARIANTS[name].on is HistorySeen}
+    others = (symptom(*compared) for name, compared in found.broken.items() if name in histories)
+    return bool(wrong) and original.invariant in histories and wrong in others
 
 
 def _shorter(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
@@ -72,13 +73,15 @@ def _variants(step: Step) -> Iterator[Step]:
     if during:
         yield during
     yield from step.milder()
+    if "during" in kinds:  # It may only have brought about one of the operations that it names.
+        yield from (STEPS[name]() for name in kinds["during"].common)
     plain = {name: kinds[name].common[0] for name in changed if kinds[name].kind == "choice"}
     if len(plain) > 1:
         yield attrs.evolve(step, **plain)
     for name, value in changed.items():
         if name in plain:
             yield attrs.evolve(step, **{name: plain[name]})
-        elif "#" in value:
+        elif kinds[name].kind == "point" and "#" in value:
             yield attrs.evolve(step, **{name: value.partition("#")[0]})
     if during:
         for simpler in (*([] if isinstance(during, Turn) else [Turn()]), *_variants(during)):

@@ -1,41 +1,67 @@
-"""The reference store, or a mutant of it, behind the protocol and on real files."""
+"""The reference store, or a mutant of it, as an adapter. `served` runs it on real files."""
 
 import sqlite3
 import time
 import uuid
 from asyncio import CancelledError
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from rollcheck.faults.mutants import mutant_named
+from rollcheck.faults.storage.simulated import DATABASE
 from rollcheck.impl import ports
 from rollcheck.impl.files import FileDisk, SqliteDatabase
 from rollcheck.impl.projector import SCHEMA
 from rollcheck.impl.session import INSTRUCTIONS, Session, TurnResult
 from rollcheck.impl.store import Store
-from rollcheck.model.codex.records import message
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
+from rollcheck.targets.items import item_from, item_of
 from rollcheck.targets.protocol import messages as m
 from rollcheck.targets.protocol.adapter import Adapter, Factory, Refused
-from rollcheck.targets.rollouts import item_of, shown_json
+from rollcheck.targets.tables import shown_json
 
-DATABASE = "history.sqlite"
-LACKING = ("content:lone-surrogate", "concurrent-compaction")
+T = TypeVar("T")
+LACKING = ("content:lone-surrogate", "concurrent-compaction", "misuse")
+GREETING: m.Greeting = {
+    "protocol": m.VERSION,
+    "name": "reference",
+    "capabilities": [each for each in get_args(m.Capability) if each not in LACKING],
+    "retains": "user-messages",
+    "second_writer": "refused",
+    "projection": DATABASE,
+}
 ROLES = {"userMessage": "user", "agentMessage": "assistant"}
 
 
 def prepare(mutant: str) -> Factory:
-    return partial(Reference, mutant_named(mutant).store if mutant else Store)
+    kind = mutant_named(mutant).store if mutant else Store
+    return lambda folder: Reference(kind, partial(_on_files, folder))
 
 
-class Surroundings:
+def _on_files(folder: Path, agent: ports.Agent) -> ports.Ports:
+    minted = 0
+
+    def mint() -> str:
+        """A UUIDv7 whose random bits hold the nanoseconds, so that each exceeds all before it."""
+        nonlocal minted
+        minted = max(minted + 1, time.time_ns())
+        milliseconds, rest = divmod(minted, 1_000_000)
+        return str(uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | rest))
+
+    db = sqlite3.connect(folder / DATABASE, isolation_level=None)
+    db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {SCHEMA}")
+    return ports.Ports(FileDisk(folder), SqliteDatabase(db), agent, mint, lambda: int(time.time()))
+
+
+class AskingAgent:
     """The store's `Agent` port, as asks."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self.adapter, self.output = adapter, ""
+        self.adapter = adapter
+        self.outputs: dict[str | None, str] = {}  # By call.
         self.session: Session | None = None  # The one that takes a turn.
 
     def ask(self, ask: m.ModelAsk | m.ClientAsk) -> m.Answer:
@@ -49,16 +75,10 @@ class Surroundings:
     async def complete(self, kind: Any, prompt: ports.Prompt) -> ports.Reply:
         window = int(prompt.window_header.rpartition(":")[2])
         answer = self.ask({"ask": kind, "items": _items(prompt.history), "window": window})
-        item = message("assistant", answer["text"])
-        if answer["kind"] == "call":
-            self.output = answer["output"]
-            call = {"name": "ping", "arguments": answer["text"], "call_id": answer["call_id"]}
-            item = {"type": "function_call", **call}
-        elif "phase" in answer:
-            item["phase"] = answer["phase"]
+        self.outputs[answer.get("call_id")] = answer.get("output", "")
         used = answer.get("used_percent")
         limits = {"primary": {"used_percent": used, "window_minutes": 300}} if used else None
-        return ports.Reply(item, answer["tokens"], limits)
+        return ports.Reply(item_from(answer), answer["tokens"], limits)
 
     async def respond(self, prompt: ports.Prompt) -> ports.Reply:
         return await self.complete("model", prompt)
@@ -67,7 +87,7 @@ class Surroundings:
         return await self.complete("summary", prompt)
 
     async def call_tool(self, call: Json) -> str:
-        return self.output
+        return self.outputs.get(call["call_id"], "the wrong call")
 
     async def run_hook(self, name: str) -> bool:
         return self.ask({"ask": "hook", "name": name})["kind"] != "stop"
@@ -82,39 +102,19 @@ class Surroundings:
 
 
 class Reference(Adapter):
-    def __init__(self, kind: type[Store], folder: Path) -> None:
-        self.kind, self.folder, self.minted = kind, folder, 0
-        self.agent = Surroundings(self)
+    def __init__(self, kind: type[Store], connect: Callable[[ports.Agent], ports.Ports]) -> None:
+        self.kind, self.connect = kind, connect
+        self.agent = AskingAgent(self)
 
-    def mint(self) -> str:
-        """A UUIDv7 whose random bits hold the nanoseconds, so that each exceeds all before it."""
-        self.minted = max(self.minted + 1, time.time_ns())
-        milliseconds, rest = divmod(self.minted, 1_000_000)
-        return str(uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | rest))
-
-    def hello(self, request: m.Hello) -> m.Greeting:
-        db = sqlite3.connect(self.folder / DATABASE, isolation_level=None)
-        db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {SCHEMA}")
-        storage = FileDisk(self.folder), SqliteDatabase(db)
-        given = ports.Ports(*storage, self.agent, self.mint, lambda: int(time.time()))
-        self.store = self.kind(given, request.get("ordinals", "strict"))
-        return {
-            "protocol": m.VERSION,
-            "name": "reference",
-            "capabilities": [c for c in get_args(m.Capability) if c not in LACKING],
-            "retains": "user-messages",
-            "second_writer": "refused",
-            "projection": DATABASE,
-        }
+    async def hello(self, request: m.Hello) -> m.Greeting:
+        self.store = self.kind(self.connect(self.agent), request.get("ordinals", "strict"))
+        return GREETING
 
     async def start(self, request: m.Start) -> m.Created:
         return {"thread": await self.store.start(DEFAULT_CWD, request.get("legacy", False))}
 
     async def resume(self, request: m.Resume) -> m.Done:
-        try:
-            await self.store.resume(request["thread"])
-        except ports.Refused as refusal:
-            raise Refused(refusal) from None
+        await _refusing(self.store.resume(request["thread"]))
         return {}
 
     async def turn(self, request: m.Turn) -> m.Ended:
@@ -125,21 +125,21 @@ class Reference(Adapter):
         self.agent.session = session = self.store.sessions[request["thread"]]
         return _ended(await session.compact())
 
-    def history(self, request: m.History) -> m.Shown:
+    async def history(self, request: m.History) -> m.Shown:
         session = self.store.sessions[request["thread"]]
         window = session.window.number
         return {"items": _items(session.history), "window": window, "state": _state(session)}
 
     async def fork(self, request: m.Fork) -> m.Created:
         through, subagent = request.get("through"), request.get("subagent", False)
-        return {"thread": await self.store.fork(request["thread"], through, subagent)}
+        return {"thread": await _refusing(self.store.fork(request["thread"], through, subagent))}
 
     async def revert(self, request: m.Revert) -> m.Done:
-        await self.store.revert(request["thread"], request["before"])
+        await _refusing(self.store.revert(request["thread"], request["before"]))
         return {}
 
     async def rollback(self, request: m.Rollback) -> m.Done:
-        return {"saved": await self.store.roll_back(request["thread"], request["turns"])}
+        return {"saved": await _refusing(self.store.roll_back(request["thread"], request["turns"]))}
 
     async def listing(self, request: m.Listing) -> m.Page:
         thread, size = request["thread"], request["limit"]
@@ -175,6 +175,13 @@ class Reference(Adapter):
             raise OSError("some records could not be saved")
 
 
+async def _refusing(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except ports.Refused as refusal:
+        raise Refused(refusal) from None
+
+
 def _ended(result: TurnResult) -> m.Ended:
     return {"turn": result.turn_id, "ending": result.status, "saved": result.saved}
 
@@ -182,7 +189,7 @@ def _ended(result: TurnResult) -> m.Ended:
 def _state(session: Session) -> Any:
     window = ("window_number", "first_window_id", "previous_window_id", "window_id")
     state = dict(zip(window, session.window, strict=True)) | {
-        "history": session.history,
+        "history": session.history[:],
         "reference_context": session.reference,
         "world_state": session.baseline,
         "token_info": session.tokens,

@@ -1,51 +1,35 @@
-"""A client of one `codex app-server` process, which also plays its model and its tool."""
+"""A client of one `codex app-server` process, which also serves as its model and its tool."""
 
 import socket
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 import orjson
 
-from rollcheck.model.calls import Request, Strike
-from rollcheck.model.codex.records import message
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
-from rollcheck.model.script import TOKENS_LOW, Script
 from rollcheck.targets.child import Child
 from rollcheck.targets.codex import model_server
+from rollcheck.targets.player import FAIL, INTERRUPT, Player
+from rollcheck.targets.store import Declined
 
 INVALID_REQUEST = -32600
 
 
-class Declined(Exception):
-    """An error response."""
-
-    def __init__(self, error: Json) -> None:
-        super().__init__(error.get("message", ""))
-        self.refused = error.get("code") == INVALID_REQUEST
-
-
-class Play:
-    """The script of one call, and what was seen of it."""
-
-    def __init__(self, script: Script | None = None) -> None:
-        self.script = script or Script(0, prompt=None)
-        self.moves = iter(self.script.moves)
-        self.output = ""
-        self.requests: list[Request] = []
-        self.saved = True
-        self.thread: str | None = None
-        self.turn: str | None = None
-        self.ending: str | None = None
-        self.interrupting = False
-
-
 class Client:
-    def __init__(self, child: Child, reach: Callable[[str], Strike | None]) -> None:
-        self.child, self.reach = child, reach
+    def __init__(self, child: Child, player: Callable[[], Player]) -> None:
+        self.child, self.player = child, player
         self.ids = count(1)
-        self.play = Play()
         self.stalled: list[socket.socket] = []
+        self.begin(None)
+
+    def begin(self, thread: str | None) -> None:
+        """Start a call, which may be a turn of this thread."""
+        self.thread, self.output = thread, ""
+        self.turn: str | None = None
+        self.ending: Any = None
+        self.saved, self.interrupting = True, False
 
     def request(self, method: str, params: Json) -> Json:
         number = self.send(method, params)
@@ -53,7 +37,8 @@ class Client:
             reply = self.serve()
             if reply.get("id") == number and "method" not in reply:
                 if "error" in reply:
-                    raise Declined(reply["error"])
+                    error = reply["error"]
+                    raise Declined(error.get("message", ""), error.get("code") == INVALID_REQUEST)
                 return dict(reply["result"])
 
     def send(self, method: str, params: Json) -> int:
@@ -62,80 +47,57 @@ class Client:
         return number
 
     def finish_turn(self) -> None:
-        while self.play.ending is None:
+        while self.ending is None:
             self.serve()
-        self.hang_up()
+        self.close()
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         while self.stalled:
             self.stalled.pop().close()
 
     def serve(self) -> Json:
         """Deal with whatever comes next. Returns it if it is a line of output."""
-        play, received, line = self.play, self.child.receive(), {}
+        received, line = self.child.receive(), {}
         if isinstance(received, socket.socket):
             self.serve_model(received)
         else:
             line = _parsed(received)
             self.serve_line(line)
-        if play.interrupting and play.turn:
-            play.interrupting = False
-            self.send("turn/interrupt", {"threadId": play.thread, "turnId": play.turn})
+        if self.interrupting and self.turn:
+            self.interrupting = False
+            self.send("turn/interrupt", {"threadId": self.thread, "turnId": self.turn})
         return line
 
     def serve_line(self, line: Json) -> None:
-        play, method, params = self.play, line.get("method"), line.get("params") or {}
+        method, params = line.get("method"), line.get("params") or {}
         if method == "item/tool/call":
-            if (effect := self.strike_at("tool.call")) != "cancel":
-                content = [{"type": "inputText", "text": play.output}]
-                result = {"success": effect is None, "contentItems": content}
+            struck = self.player().struck("tool.call")
+            self.interrupting |= struck is INTERRUPT
+            if struck is not INTERRUPT:
+                content = [{"type": "inputText", "text": self.output}]
+                result = {"success": struck is None, "contentItems": content}
                 self.child.send({"id": line["id"], "result": result})
         elif method == "warning" and "failed to save" in params.get("message", "").lower():
-            play.saved = False
-        elif method in ("turn/started", "turn/completed") and params["threadId"] == play.thread:
-            play.turn = params["turn"]["id"]
+            self.saved = False
+        elif method in ("turn/started", "turn/completed") and params["threadId"] == self.thread:
+            self.turn = params["turn"]["id"]
             if method == "turn/completed":
-                play.ending = params["turn"]["status"]
+                self.ending = params["turn"]["status"]
 
     def serve_model(self, peer: socket.socket) -> None:
-        play, script = self.play, self.play.script
+        """Codex waits for us here, so a fault falls exactly. An interrupt is sent from `serve`."""
+        player = self.player()
         self.stalled.append(peer)
         request = model_server.read_request(peer)
-        if request is None:
-            return model_server.refuse(peer)
-        summaries = sum(earlier.kind == "summary" for earlier in play.requests)
-        play.requests.append(request)
-        name = f"{script.number}_{len(play.requests)}"
-        point = "model.summarise" if request.kind == "summary" else "model.respond"
-        if effect := self.strike_at(point):
-            return None if effect == "cancel" else model_server.refuse(peer)
-        if request.kind == "summary":
-            if script.mishap == "summary-fails":
-                return model_server.refuse(peer)
-            text = script.summary(summaries, request.view.items)
-            play.requests[-1], item = request._replace(summary=text), message("assistant", text)
-            return model_server.answer(peer, name, item, TOKENS_LOW, script.floats)
-        move = next(play.moves, None)
-        if move is None or move.kind == "fail":
-            return model_server.refuse(peer)
-        if move.kind == "stall":
-            play.interrupting = True
-            return None
-        play.output = move.output
-        if move.kind == "call":
-            item = {"type": "function_call", "name": "ping", "call_id": move.call_id}
-            item["arguments"] = move.text
+        answer = request and player.model(request)
+        if answer is INTERRUPT:
+            self.interrupting = True
+        elif not answer or answer is FAIL or player.script is None:
+            model_server.refuse(peer)
         else:
-            item = message("assistant", move.text) | (
-                {"phase": script.phase} if script.phase else {}
-            )
-        return model_server.answer(peer, name, item, move.tokens, script.floats)
-
-    def strike_at(self, point: str) -> str | None:
-        """Codex waits for us here, so a fault falls exactly. An interrupt is sent from `serve`."""
-        strike = self.reach(point)
-        self.play.interrupting |= strike is not None and strike.effect == "cancel"
-        return strike.effect if strike else None
+            self.output = answer.get("output", "")
+            name = f"{player.script.number}_{len(player.requests)}"
+            model_server.reply(peer, name, answer, player.script.floats)
 
 
 def _parsed(line: bytes) -> Json:

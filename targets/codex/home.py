@@ -1,18 +1,19 @@
 """A throwaway Codex home: its configuration, logs and databases."""
 
 import sqlite3
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
 import orjson
+from attrs import field, frozen
 
-from rollcheck.impl.logs import rollout_id
-from rollcheck.model.codex.observations import LogFile, Rows
+from rollcheck.faults.damage import records_of
+from rollcheck.model.codex.observations import Rows
+from rollcheck.model.codex.releases import NEWEST, Release
 from rollcheck.model.script import TOKENS_HIGH, Mishap
-from rollcheck.targets import rollouts
 from rollcheck.targets.codex.installation import Installation
-
-PROJECTION = "thread_history_1.sqlite"
+from rollcheck.targets.files import Files
 
 # With these settings Codex talks to nothing but the model's port.
 CONFIG = f"""\
@@ -53,15 +54,16 @@ ARGUMENTS = [
 ]
 
 
-def is_stored(path: str) -> bool:
-    """The rest of a home is diagnostics, locks and stores that no conversation depends on."""
-    return path == "." or path.startswith(("sessions", "state_", "thread_history_"))
+@frozen
+class Home(Files):
+    projection: str = "thread_history_1.sqlite"
+    rollouts: str = "sessions/*/*/*/rollout-*.jsonl"
+    current: dict[str, str] = field(init=False, factory=dict)  # The log last named, by thread.
+    release: Release = NEWEST
 
-
-class Home:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.current: dict[str, str] = {}  # The log that Codex last named, by thread.
+    @property
+    def path(self) -> Path:
+        return self.storage.path
 
     def configure(self, installation: Installation) -> None:
         for name, data in installation.databases.items():
@@ -101,23 +103,27 @@ class Home:
                 found[path.name] = db.serialize()
         return found
 
-    def relocate(self, origin: Path) -> None:
-        """Codex stores absolute log paths, and would append to the original's logs."""
-        for path in self.path.glob("state_*.sqlite"):
-            with closing(sqlite3.connect(path, isolation_level=None)) as db:
-                db.execute("PRAGMA synchronous = OFF")
-                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'threads'").fetchone():
-                    move = "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)"
-                    db.execute(move, (str(origin), str(self.path)))
+    def own(self, thread: str, names: Collection[str]) -> str | None:
+        named = (name for name in names if Path(name).name == self.current.get(thread))
+        return next(named, None) or super().own(thread, names)
 
-    def files(self) -> dict[str, Path]:
-        return {path.name: path for path in self.path.glob("sessions/*/*/*/rollout-*.jsonl")}
-
-    def logs(self, thread: str) -> list[LogFile]:
-        files = self.files()
-        newest = max((name for name in files if thread in name), key=rollout_id, default=None)
-        name = self.current[thread] if self.current.get(thread) in files else newest
-        return rollouts.lineage(name, files, lambda name: files[name].read_bytes())
+    def unfinished(self, error: sqlite3.OperationalError) -> bool:
+        """Codex migrates a new database to today's columns."""
+        return "no such column" in str(error)
 
     def rows(self, name: str) -> Rows:
-        return rollouts.rows_in(self.path / PROJECTION, name, migrates=True)
+        rows = super().rows(name)
+        if self.release < (0, 153):
+            _date_by_start(rows, self.storage.read(name))
+        return rows
+
+
+def _date_by_start(rows: Rows, log: bytes) -> None:
+    """Early releases date an item by its line. Restate such a date as the item's own start."""
+    for record in records_of(log):
+        if record.kind == "item_completed" and record.time and record.payload.get("started_at_ms"):
+            written = record.ordinal, round(record.time.timestamp() * 1000)
+            items = rows.items.get(record.payload["turn_id"], {})
+            row = items.get(record.payload["item"]["id"])
+            if row and (row.ordinal, row.created_at_ms) == written:
+                items[row.item_id] = row._replace(created_at_ms=record.payload["started_at_ms"])

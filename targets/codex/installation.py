@@ -1,4 +1,4 @@
-"""What all the sites of one Codex target share."""
+"""What all the stores of one Codex target share."""
 
 from collections.abc import Mapping
 from pathlib import Path

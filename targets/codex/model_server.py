@@ -11,7 +11,8 @@ import orjson
 from rollcheck.model.calls import Request, View
 from rollcheck.model.records import Json
 from rollcheck.targets.child import timeout
-from rollcheck.targets.rollouts import item_of
+from rollcheck.targets.items import item_from, item_of
+from rollcheck.targets.protocol.messages import Answer
 
 DESK = re.compile(rb"<cwd>[^<]*(?=/work/\w+</cwd>)")  # What scripts leave out of a directory.
 RATE_LIMITS = (
@@ -40,7 +41,8 @@ def refuse(peer: socket.socket) -> None:
     _send(peer, b"HTTP/1.1 500 Failed\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
 
 
-def answer(peer: socket.socket, name: str, item: Json, tokens: int, floats: bool) -> None:
+def reply(peer: socket.socket, name: str, answer: Answer, floats: bool) -> None:
+    item, tokens = item_from(answer), answer["tokens"]
     usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
     prefix = "fc" if item["type"] == "function_call" else "msg"
     events: list[Json] = [

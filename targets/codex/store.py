@@ -1,23 +1,23 @@
 """The harness's calls, as requests to Codex."""
 
+from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Any, Self
 
+from rollcheck.faults.storage.base import Process
+from rollcheck.faults.storage.gated import Gated
 from rollcheck.model import calls
-from rollcheck.model.calls import Call, ListedTurn, Outcome, Request
+from rollcheck.model.calls import Call, ListedTurn, Outcome
 from rollcheck.model.claims import Claims, Death
-from rollcheck.model.codex.observations import LogFile, Rows
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
-from rollcheck.model.script import DEFAULT_CWD
-from rollcheck.targets import rollouts
-from rollcheck.targets.base import Snapshot
-from rollcheck.targets.child import Child, Gone
-from rollcheck.targets.codex.client import Client, Declined, Play
-from rollcheck.targets.codex.home import ARGUMENTS, PROJECTION, Home, is_stored
+from rollcheck.model.script import DEFAULT_CWD, TOKEN
+from rollcheck.targets.child import Gone
+from rollcheck.targets.codex.client import Client
+from rollcheck.targets.codex.home import ARGUMENTS, Home
 from rollcheck.targets.codex.installation import Installation
-from rollcheck.targets.gated import GatedSite
 from rollcheck.targets.host import Host
+from rollcheck.targets.store import Declined, Store
+from rollcheck.targets.tables import shown
 
 HELLO = {
     "clientInfo": {"name": "rollcheck", "version": "0"},
@@ -25,51 +25,34 @@ HELLO = {
 }
 TOOL = {"type": "function", "name": "ping", "description": "p", "inputSchema": {"type": "object"}}
 INSTRUCTIONS = {"baseInstructions": "Be brief."}  # Codex does not restore them on resume.
-PAGES_MAX = 1000
+LISTED_TYPES = ("userMessage", "agentMessage")
 
 
-class CodexSite(GatedSite):
-    client: Client
+class CodexStore(Store):
+    files: Home
+    effects = ("cancel", "error")
 
     def __init__(
-        self, host: Host, installation: Installation, claims: Claims, root: Path | None = None
+        self, claims: Claims, storage: Gated, host: Host, installation: Installation
     ) -> None:
-        super().__init__(host, claims, root)
-        self.installation, self.home = installation, Home(self.folder)
-        self.play = Play()
-        self.agent = ""
+        super().__init__(claims, Home(storage, release=installation.release), host.passed)
+        self.host, self.installation = host, installation
 
-    def launch(self) -> Child:
-        self.home.configure(self.installation)
+    def launch(self) -> Process:
+        home, root = self.files, self.storage.path.parent
+        home.configure(self.installation)
         command = [str(self.installation.binary), *ARGUMENTS]
-        return self.host.start(command, self.home.environment(), self.root, self.storage.errors)
+        child = self.host.start(command, home.environment(), root, self.errors)
+        self.client = Client(child, lambda: self.player)
+        return child
 
-    def greet(self, child: Child) -> None:
-        self.client = Client(child, self.reach)
-        self.agent = self.client.request("initialize", HELLO).get("userAgent", "")
-        child.send({"method": "initialized"})
+    def greet(self) -> None:
+        self.agent: str = self.client.request("initialize", HELLO).get("userAgent", "")
+        self.client.child.send({"method": "initialized"})
 
     def connected(self) -> Client:
         self.connect()
         return self.client
-
-    def rival(self) -> Self:
-        rival = super().rival()
-        rival.home = Home(self.folder)
-        vars(rival).pop("client", None)
-        return rival
-
-    def stored(self, path: str) -> bool:
-        return is_stored(path)
-
-    def projection_files(self) -> list[Path]:
-        return list(self.folder.glob(f"{PROJECTION}*"))
-
-    def relocate(self, snapshot: Snapshot) -> None:
-        self.home.relocate(snapshot.origin)
-
-    def requests(self) -> tuple[Request, ...]:
-        return tuple(self.play.requests)
 
     def introduce(self) -> tuple[str, str]:
         """Its user agent, and its answer to an unknown method, which lists the known ones."""
@@ -79,28 +62,25 @@ class CodexSite(GatedSite):
         except Declined as declined:
             return self.agent, str(declined)
         except Gone as gone:
-            cause = f"{gone} ({self.storage.errors.last_line() or 'nothing on stderr'})"
+            cause = f"{gone} ({self.errors.last_line() or 'nothing on stderr'})"
             raise HarnessError(f"{binary} does not run as codex app-server: {cause}") from None
         raise HarnessError(f"{binary} is not Codex: it accepts an unknown method")
 
     def hook_hashes(self) -> dict[str, str]:
         """Codex runs a hook only if its configuration holds the hash that Codex gave for it."""
         try:
-            listed = self.connected().request("hooks/list", {"cwds": [str(self.root)]})
+            listed = self.connected().request(
+                "hooks/list", {"cwds": [str(self.storage.path.parent)]}
+            )
         except (Declined, Gone):
             return {}
-        prefix = f"{self.folder / 'config.toml'}:"
+        prefix = f"{self.storage.path / 'config.toml'}:"
         ours = (hook for hook in listed["data"][0]["hooks"] if hook["key"].startswith(prefix))
         return {hook["key"].removeprefix(prefix): hook["currentHash"] for hook in ours}
 
     def perform(self, call: Call) -> Outcome:
-        self.play = Play(call.script if isinstance(call, calls.Converse) else None)
-        try:
-            self.connected().play = self.play
-            outcome = self._dispatch(self.client, call)
-        except Declined as declined:
-            outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
-        return outcome._replace(saved=self.play.saved, requests=self.requests())
+        self.client.begin(call.thread if isinstance(call, calls.Converse) else None)
+        return self._dispatch(self.client, call)._replace(saved=self.client.saved)
 
     def _dispatch(self, client: Client, call: Call) -> Outcome:
         cwd = self.installation.cwd
@@ -113,16 +93,14 @@ class CodexSite(GatedSite):
         loading = thread | INSTRUCTIONS | {"excludeTurns": True}
         match call:
             case calls.Converse(_, script):
-                client.play.thread = call.thread
-                self.home.arm_hook(script.mishap)
+                self.files.arm_hook(script.mishap)
                 if script.prompt is None:
                     client.request("thread/compact/start", thread)
                 else:
                     text = [{"type": "text", "text": script.user_text}]
                     client.request("turn/start", thread | {"input": text, "cwd": cwd(script.cwd)})
                 client.finish_turn()
-                ending: Any = client.play.ending
-                return Outcome("ok", turn=client.play.turn, ending=ending)
+                return Outcome("ok", turn=client.turn, ending=client.ending)
             case calls.Resume():
                 self._load(client, "thread/resume", loading)
             case calls.Fork(_, through):
@@ -136,53 +114,27 @@ class CodexSite(GatedSite):
 
     def _load(self, client: Client, method: str, params: Json) -> str:
         thread = client.request(method, params)["thread"]
-        self.home.current[thread["id"]] = Path(thread.get("path") or "").name
+        self.files.current[thread["id"]] = Path(thread.get("path") or "").name
         return str(thread["id"])
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
-        try:
+        with closing(self.client) if self.process else nullcontext():
             return super().stop(death, unsynced)
-        finally:
-            if hasattr(self, "client"):
-                self.client.hang_up()
 
-    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
-        if not self.logs(thread):  # A thread has no file, and no listing, before its first turn.
-            return []
+    def page(
+        self, thread: str, size: int, descending: bool, cursor: str | None
+    ) -> tuple[list[ListedTurn], str | None]:
+        """An error is left to the listing's invariants, since Codex lists only once it can."""
+        if not self.files.lineage(thread):  # It has no file, and no listing, before its first turn.
+            return [], None
         order = "desc" if descending else "asc"
-        params: Json = {
-            "threadId": thread,
-            "itemsView": "full",
-            "sortDirection": order,
-            "limit": size,
-        }
-        turns: list[Json] = []
-        try:
-            for _ in range(PAGES_MAX):
-                page = self.connected().request("thread/turns/list", params)
-                turns += page["data"]
-                params["cursor"] = page["nextCursor"]
-                if params["cursor"] is None:
-                    break
-        except Declined as declined:
-            return [ListedTurn("", f"the listing failed: {declined}", ())]
-        except Gone as gone:
-            return [ListedTurn("", f"died: {gone}", ())]
-        return [_listed(turn) for turn in (turns[::-1] if descending else turns)]
-
-    def logs(self, thread: str) -> list[LogFile]:
-        return self.home.logs(thread)
-
-    def write_log(self, name: str, data: bytes) -> None:
-        self.home.files()[name].write_bytes(data)
-
-    def rows(self, name: str) -> Rows:
-        rows = self.home.rows(name)
-        if self.installation.release < (0, 153):
-            rollouts.date_by_start(rows, self.home.files()[name].read_bytes())
-        return rows
+        params = {"threadId": thread, "itemsView": "full", "sortDirection": order, "limit": size}
+        with self.reading("thread/turns/list"):
+            page = self.connected().request("thread/turns/list", params | {"cursor": cursor})
+        return list(map(_listed, page["data"])), page["nextCursor"]
 
 
 def _listed(turn: Json) -> ListedTurn:
-    items = ((item["type"], rollouts.shown(item)[1]) for item in turn["items"])
-    return ListedTurn(turn["id"], turn["status"], rollouts.listed_tokens(items))
+    said = (shown(item)[1] for item in turn["items"] if item["type"] in LISTED_TYPES)
+    tokens = tuple(found[1] for text in said if (found := TOKEN.match(text)))
+    return ListedTurn(turn["id"], turn["status"], tokens)

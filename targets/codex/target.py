@@ -2,20 +2,23 @@
 
 import re
 import shutil
+import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
+from rollcheck.faults.storage.gated import Gated
+from rollcheck.faults.storage.images import Image
 from rollcheck.model.claims import Claims
 from rollcheck.model.codex.releases import policy_of
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.script import CONTENTS
 from rollcheck.targets.codex.installation import Installation
-from rollcheck.targets.codex.store import CodexSite
-from rollcheck.targets.gated import GatedTarget
+from rollcheck.targets.codex.store import CodexStore
 from rollcheck.targets.host import Host
+from rollcheck.targets.program import Program
 
-CAPABILITIES = {
+EVERY_RELEASE = {
     *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
     *("legacy", "listing", "paging", "phases", "projection-file", "rate-limits", "rollout"),
     *("rows", "second-writer", "settings", "summary-errors", "tools", "window"),
@@ -44,22 +47,20 @@ def find_binary(name: str | None) -> Path:
     return next(iter(native), path)
 
 
-class CodexTarget(GatedTarget):
-    def __init__(self, binary: str | None, passed: Mapping[str, str] | None = None) -> None:
-        found = find_binary(binary)
-        super().__init__(Host(passed or {}, ignored_size=WAKE_UP))
-        try:
-            self._meet(Installation(found, self.host.root / "desk", {}, {}))
-        except BaseException:
-            self.close()
-            raise
+class CodexTarget(Program):
+    step_seconds = 0.2
 
-    def _meet(self, bare: Installation) -> None:
-        with closing(CodexSite(self.host, bare, Claims("codex"))) as site:
-            agent, methods = site.introduce()
-            hooks = site.hook_hashes()
-            site.stop("kill")
-            databases = site.home.databases()
+    def __init__(self, binary: str | None, passed: Mapping[str, str] | None = None) -> None:
+        self.binary, self.claims = find_binary(binary), Claims("codex")
+        super().__init__(Host(passed or {}, ignored_size=WAKE_UP))
+
+    def meet(self) -> None:
+        self.installation = bare = Installation(self.binary, self.host.root / "desk", {}, {})
+        with closing(self.open()) as store:
+            agent, methods = store.introduce()
+            hooks = store.hook_hashes()
+            store.stop("kill")
+            databases = store.files.databases()
         release = re.search(r"/(\d+)\.(\d+)\.(\d+)", agent)
         if release is None:
             raise HarnessError(f"{bare.binary} names no release in its user agent {agent!r}")
@@ -73,10 +74,26 @@ class CodexTarget(GatedTarget):
         self.claims = Claims(
             "codex",
             ".".join(release.groups()),
-            self.host.capabilities.union(CAPABILITIES, optional),
+            self.host.capabilities.union(EVERY_RELEASE, optional),
             retains="user-messages",
             ordinals=policy,
         )
 
-    def open(self, root: Path | None = None) -> CodexSite:
-        return CodexSite(self.host, self.installation, self.claims, root)
+    def open(self) -> CodexStore:
+        return self.store_on(self.new_storage())
+
+    def store_on(self, storage: Gated) -> CodexStore:
+        return CodexStore(self.claims, storage, self.host, self.installation)
+
+    def stored(self, path: str) -> bool:
+        """The rest of a home is diagnostics, locks and stores that no conversation depends on."""
+        return path == "." or path.startswith(("sessions", "state_", "thread_history_"))
+
+    def relocate(self, image: Image, origin: Path, path: Path) -> None:
+        """Codex stores absolute log paths, and would append to the original's logs."""
+        for database in path.glob("state_*.sqlite"):
+            with closing(sqlite3.connect(database, isolation_level=None)) as db:
+                db.execute("PRAGMA synchronous = OFF")
+                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'threads'").fetchone():
+                    move = "UPDATE threads SET rollout_path = replace(rollout_path, ?, ?)"
+                    db.execute(move, (str(origin), str(path)))

@@ -74,6 +74,16 @@ class Adapter(ABC):
 Factory = Callable[[Path], Adapter]  # Takes the folder.
 
 
+def attach(adapter: Adapter, ask: Callable[[Any], m.Answer]) -> None:
+    adapter._ask_harness = ask
+
+
+def failure_of(error: BaseException) -> m.Failure:
+    if isinstance(error, Refused):
+        return {"error": str(error), "refused": True}
+    return {"error": f"{type(error).__name__}: {error}".removesuffix(": ")}
+
+
 def serve(factory: Factory) -> None:
     """Speak the protocol on the standard streams. Whatever the store prints goes to stderr."""
     with (
@@ -103,13 +113,12 @@ def serve(factory: Factory) -> None:
             try:
                 if adapter is None:
                     adapter = factory(Path(request["folder"]))
-                    adapter._ask_harness = ask
+                    attach(adapter, ask)
                 reply = finished(getattr(adapter, request["op"])(request))
-            except Refused as refusal:
-                reply = {"error": str(refusal), "refused": True}
             except (Exception, asyncio.CancelledError) as error:
-                traceback.print_exc()
-                reply = {"error": f"{type(error).__name__}: {error}".removesuffix(": ")}
+                reply = failure_of(error)
+                if "refused" not in reply:
+                    traceback.print_exc()
             write(reply)
         if adapter:
             finished(adapter.close())

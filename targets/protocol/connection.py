@@ -17,14 +17,6 @@ STDERR_LINES = 12
 OTHER_OUTPUT = "standard output is for the protocol alone, one object a line; log to stderr"
 
 
-class Declined(Exception):
-    """The reply was a `Failure`."""
-
-    def __init__(self, failure: messages.Failure) -> None:
-        super().__init__(failure["error"])
-        self.refused = failure.get("refused", False)
-
-
 class Mistake(Exception):
     """The last line breaks the protocol: how, and the likely cause if that says more."""
 
@@ -35,7 +27,7 @@ class Connection:
         self.sent = self.received = b""
 
     def request(self, request: Json, answer: Callable[[Any], messages.Answer]) -> Any:
-        """The reply. `answer` is called for each ask, and may raise `Mistake`."""
+        """The reply or the `Failure`. `answer` is called for each ask, and may raise `Mistake`."""
         try:
             if self.child.buffer:
                 self.received = bytes(self.child.buffer).partition(b"\n")[0]
@@ -45,8 +37,6 @@ class Connection:
             self.child.send(self.sent)
             for _ in range(ASKS_MAX):
                 line = self._receive(messages.OPERATIONS[request["op"]][1])
-                if "error" in line:
-                    raise Declined(line)
                 if "ask" not in line:
                     return line
                 self.child.send(json.dumps(answer(line)).encode())

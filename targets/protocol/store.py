@@ -1,96 +1,53 @@
-"""The harness's calls, as requests to an adapter."""
+"""The harness's calls and reads as requests of the protocol, and the answers to its asks."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from abc import abstractmethod
 from typing import Any
 
-from attrs import evolve
-
-from rollcheck.impl.logs import rollout_id
 from rollcheck.model import calls
-from rollcheck.model.calls import Call, ListedTurn, Outcome, Request, Strike, View
-from rollcheck.model.claims import Claims, Policy
-from rollcheck.model.codex.observations import LogFile, Rows
+from rollcheck.model.calls import Call, Event, ListedTurn, Outcome, Request, View
+from rollcheck.model.codex.observations import Inner
+from rollcheck.model.codex.records import Restored, Window
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.model.script import Item, tokens_of
-from rollcheck.targets import rollouts
-from rollcheck.targets.base import Exited, ReadFailed
-from rollcheck.targets.child import Child, Gone
-from rollcheck.targets.gated import GatedSite
-from rollcheck.targets.host import Host
-from rollcheck.targets.player import Stage, view_of
-from rollcheck.targets.protocol import messages
-from rollcheck.targets.protocol.connection import Connection, Declined
+from rollcheck.targets.child import Gone
+from rollcheck.targets.protocol import messages as m
+from rollcheck.targets.protocol.connection import Mistake
+from rollcheck.targets.store import Declined, Store
 
-PAGES_MAX = 1000
+DECLARED_BY = {"model": "model", "hook": "hooks", "event": "events"}
 
 
-class AdapterSite(GatedSite):
-    def __init__(
-        self,
-        host: Host,
-        command: Sequence[str],
-        claims: Claims,
-        greeting: messages.Greeting,
-        root: Path | None = None,
-    ) -> None:
-        super().__init__(host, claims, root)
-        self.command, self.greeting = command, greeting
-        self.stage = Stage(None, (), self.reach)
-        self.meanwhile: Callable[[], None] | None = None  # Runs while a summary is awaited.
+class ProtocolStore(Store):
+    greeting: m.Greeting
 
-    @property
-    def declared(self) -> list[messages.Capability]:
-        return self.greeting.get("capabilities", [])
+    @abstractmethod
+    def send(self, request: Json) -> Any:
+        """The reply or the `Failure`. Each ask goes to `answer`."""
 
-    def launch(self) -> Child:
-        env = self.host.environment | self.storage.scratch
-        return self.host.start(self.command, env, Path.cwd(), self.storage.errors)
+    def blame(self, problem: str, cause: str) -> HarnessError:
+        """For a mistake of the adapter's, which is no verdict on its store."""
+        return HarnessError(f"protocol mistake: {problem}; likely cause: {cause}")
 
-    def greet(self, child: Child) -> None:
-        self.connection = Connection(child, self.stderr, self.host.masked)
-        hello: Json = {"op": "hello", "protocol": messages.VERSION, "folder": str(self.folder)}
-        if "ordinal-policies" in self.declared:
-            hello["ordinals"] = self.claims.ordinals
+    def greet(self) -> None:
+        ordinals = self.claims.ordinals if "ordinal-policies" in self.claims.capabilities else None
         try:
-            self.greeting = self.connection.request(hello, self.stage.answer)
+            self.greeting = self.request(
+                "hello", protocol=m.VERSION, folder=str(self.storage.path), ordinals=ordinals
+            )
         except Declined as declined:  # Opening the store can meet a fault too.
             raise Gone(f"hello failed: {declined}") from None
 
     def request(self, op: str, **fields: object) -> Any:
         """Fields that have their default value are left out."""
         self.connect()
-        given = {
-            name: each for name, each in fields.items() if each is not None and each is not False
-        }
-        return self.connection.request({"op": op} | given, self.stage.answer)
-
-    def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
-        if self.meanwhile and point == "model.summarise":
-            self.meanwhile()
-        return super().reach(point, effects)
-
-    def blame(self, problem: str, cause: str) -> HarnessError:
-        self.vouch()
-        return self.connection.blame(problem, cause)
-
-    # Calls
-
-    def requests(self) -> tuple[Request, ...]:
-        return tuple(self.stage.requests)
+        given = {name: v for name, v in fields.items() if v is not None and v is not False}
+        reply = self.send({"op": op} | given)
+        if "error" in reply:
+            raise Declined(reply["error"], reply.get("refused", False))
+        return reply
 
     def perform(self, call: Call) -> Outcome:
-        script = call.script if isinstance(call, calls.Converse) else None
-        self.stage = stage = Stage(script, self.declared, self.reach)
-        try:
-            outcome = self._dispatch(call)
-        except Declined as declined:
-            outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
-        self.stage = Stage(None, self.declared, self.reach)
-        return outcome._replace(requests=tuple(stage.requests), events=tuple(stage.events))
-
-    def _dispatch(self, call: Call) -> Outcome:
         match call:
             case calls.Start(legacy):
                 reply = self.request("start", legacy=legacy)
@@ -109,82 +66,70 @@ class AdapterSite(GatedSite):
                 else:
                     texts = {"user": script.user_text, "answer": script.moves[-1].text}
                     reply = self.request("turn", thread=thread, cwd=script.cwd, **texts)
-                    if not {"fork-at-turn", "revert", "listing"} & {*self.declared}:
+                    if self.claims.capabilities.isdisjoint(("fork-at-turn", "revert", "listing")):
                         reply["turn"] = str(script.number)  # Only the model will use it.
                 reply.setdefault("ending", "completed")
         saved = reply.get("saved", True)
         return Outcome("ok", saved, reply.get("thread"), reply.get("turn"), reply.get("ending"))
 
-    # Views that the adapter shows
+    def answer(self, ask: Any) -> m.Answer:
+        kind, capabilities = ask["ask"], self.claims.capabilities
+        if kind in DECLARED_BY and DECLARED_BY[kind] not in capabilities:
+            raise Mistake(f"a {kind} ask", f"hello does not declare `{DECLARED_BY[kind]}`")
+        if kind in ("hook", "event"):
+            if "session-state" in capabilities and "item" in ask and "state" not in ask:
+                raise Mistake("an item's event has no `state`", "`session-state` is declared")
+            inner, message = _inner(ask.get("state")), ask.get("message", "")
+            return self.player.client(kind, Event(ask["name"], ask.get("item"), inner, message))
+        if self.player.script is None:
+            raise Mistake(f"a {kind} ask", "only `turn` and `compact` may ask the model")
+        answer = self.player.model(Request("summary" if kind == "summary" else "turn", _view(ask)))
+        if answer is None:
+            raise Mistake("a model ask after the turn's end", "only a `call` needs another ask")
+        return answer
 
     def read(self, op: str, **fields: object) -> Any:
-        withdrawn = self.withdrawn()
-        try:
+        with self.reading(op, Declined):
             return self.request(op, **fields)
-        except (Declined, Gone) as error:
-            if self.may_exit and type(error) is Gone:
-                raise Exited from None
-            self.require_undisturbed(withdrawn)
-            status = "died" if isinstance(error, Gone) else "error"
-            raise ReadFailed(self.masked(f"{status}: in `{op}`: {error}")) from None
 
     def history(self, thread: str) -> View:
         shown = self.read("history", thread=thread)
         for capability, field in (("window", "window"), ("session-state", "state")):
-            if capability in self.declared and field not in shown:
+            if capability in self.claims.capabilities and field not in shown:
                 raise self.blame(f"the history has no `{field}`", f"`{capability}` is declared")
-        return view_of(shown, shown.get("state"))
+        return _view(shown)
 
     def threads(self) -> list[str]:
         return list(self.read("threads")["threads"])
 
-    def listing(self, thread: str, size: int = 100, descending: bool = False) -> list[ListedTurn]:
-        paging = {"limit": size, "descending": descending} if "paging" in self.declared else {}
-        turns: list[messages.ListedTurn] = []
-        cursor = None
-        for _ in range(PAGES_MAX):
-            page = self.read("listing", thread=thread, cursor=cursor, **paging)
-            if paging and len(page["turns"]) > size:
-                raise self.blame(f"a page of more than {size} turns", "`limit` is ignored")
-            turns += page["turns"]
-            if (cursor := page.get("next")) is None:
-                break
-        return [_listed(turn) for turn in (turns[::-1] if descending else turns)]
-
-    # Views that the folder shows
-
-    def matching(self, pattern: str) -> list[Path]:
-        """Only real files inside the folder, because faults rewrite them."""
-        found = sorted(self.folder.glob(pattern))
-        return [path for path in found if path.is_file() and path.resolve() == path]
-
-    def line_logs(self) -> list[Path]:
-        self.storage.edited = True
-        return self.matching(self.greeting["logs"])
-
-    def rollouts(self) -> dict[str, Path]:
-        return {path.name: path for path in self.matching("**/rollout-*.jsonl")}
-
-    def logs(self, thread: str) -> list[LogFile]:
-        files = self.rollouts()
-        newest = max((name for name in files if thread in name), key=rollout_id, default=None)
-        return rollouts.lineage(newest, files, lambda name: files[name].read_bytes())
-
-    def write_log(self, name: str, data: bytes) -> None:
-        self.storage.edited = True
-        self.rollouts()[name].write_bytes(data)
-
-    def rows(self, name: str) -> Rows:
-        return rollouts.rows_in(self.folder / self.greeting["projection"], name)
-
-    def projection_files(self) -> list[Path]:
-        return self.matching(self.greeting["projection"].rstrip("*") + "*")
-
-    def set_policy(self, policy: Policy) -> None:
-        self.claims = evolve(self.claims, ordinals=policy)
+    def page(
+        self, thread: str, size: int, descending: bool, cursor: str | None
+    ) -> tuple[list[ListedTurn], str | None]:
+        paged = "paging" in self.claims.capabilities
+        paging = {"limit": size, "descending": descending} if paged else {}
+        page = self.read("listing", thread=thread, cursor=cursor, **paging)
+        if paged and len(page["turns"]) > size:
+            raise self.blame(f"a page of more than {size} turns", "`limit` is ignored")
+        return list(map(_listed, page["turns"])), page.get("next")
 
 
-def _listed(turn: messages.ListedTurn) -> ListedTurn:
+def _view(shown: Json) -> View:
+    items = [Item(each["role"], each["text"], each.get("call_id")) for each in shown["items"]]
+    return View(tuple(items), shown.get("window"), _inner(shown.get("state")))
+
+
+def _inner(state: m.SessionState | None) -> Inner | None:
+    if state is None:
+        return None
+    ids = state.get("first_window_id"), state.get("previous_window_id"), state.get("window_id")
+    baselines = state.get("reference_context"), state.get("world_state")
+    window = Window(state["window_number"], *ids)
+    restored = Restored(state["history"], window, *baselines, state.get("token_info"))
+    counts = state.get("prefill"), state["history_version"]
+    return Inner(restored, *counts, tuple(state["flags"]), state["instructions"])
+
+
+def _listed(turn: m.ListedTurn) -> ListedTurn:
     said = (each for each in turn["items"] if each["role"] in ("user", "assistant"))
     tokens = tokens_of(Item(each["role"], each["text"]) for each in said)
     return ListedTurn(turn["id"], turn["status"], tokens)

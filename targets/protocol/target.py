@@ -1,61 +1,87 @@
-"""Any adapter as a target."""
+"""Any adapter as a target: a program that speaks the protocol on its standard streams."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from rollcheck.faults.storage.base import Process
+from rollcheck.faults.storage.gated import Gated
 from rollcheck.model.claims import Claims
 from rollcheck.model.errors import HarnessError
-from rollcheck.targets.base import TOO_MANY_SIGNALS, Disturbed
+from rollcheck.model.records import Json
+from rollcheck.targets.base import undisturbed
 from rollcheck.targets.child import Gone, Hung
-from rollcheck.targets.gated import GatedTarget
+from rollcheck.targets.environment import for_scratch, masked
+from rollcheck.targets.files import Files
 from rollcheck.targets.host import Host
+from rollcheck.targets.program import Program
 from rollcheck.targets.protocol import messages
 from rollcheck.targets.protocol.audition import audition
 from rollcheck.targets.protocol.capabilities import claims_from
-from rollcheck.targets.protocol.connection import Mistake
-from rollcheck.targets.protocol.store import AdapterSite
-
-AUDITIONS_MAX = 20
+from rollcheck.targets.protocol.connection import Connection, Mistake
+from rollcheck.targets.protocol.store import ProtocolStore
 
 
-class AdapterTarget(GatedTarget):
+class AdapterStore(ProtocolStore):
+    # Real summaries are Markdown, and longer than the messages of a scenario.
+    padding = "\n\n## Progress\n" + "\n".join(f"- step {n} of the plan is done" for n in range(40))
+
+    def __init__(self, claims: Claims, files: Files, host: Host, command: Sequence[str]) -> None:
+        super().__init__(claims, files, host.passed)
+        self.host, self.command = host, command
+        self.effects = ["cancel"] if "cancel" in claims.capabilities else []
+
+    def launch(self) -> Process:
+        env = self.host.environment | for_scratch(self.storage.path.parent)
+        child = self.host.start(self.command, env, Path.cwd(), self.errors)
+        self.connection = Connection(child, self.stderr, partial(masked, passed=self.secrets))
+        return child
+
+    def send(self, request: Json) -> Any:
+        return self.connection.request(request, self.answer)
+
+    def blame(self, problem: str, cause: str) -> HarnessError:
+        self.storage.vouch()
+        return self.connection.blame(problem, cause)
+
+
+class AdapterTarget(Program):
     """With no `command`, the host serves its factory."""
 
-    steps_budget = 300
-    images_budget = 24
+    step_seconds, steps_budget, images_budget = 0.05, 300, 24
 
     def __init__(self, host: Host, command: Sequence[str] = ()) -> None:
-        super().__init__(host)
         self.command, self.claims = command, Claims("adapter")
         self.greeting: messages.Greeting = {"protocol": messages.VERSION, "name": ""}
-        try:
-            self._meet()
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(host)
 
-    def _meet(self) -> None:
-        for _ in range(AUDITIONS_MAX):
-            with suppress(Disturbed), closing(self.open()) as site:
-                self.claims = _introduced(site)
-                self.greeting = site.greeting
-                return audition(site)
-        raise HarnessError(TOO_MANY_SIGNALS)
+    def meet(self) -> None:
+        undisturbed(self._introduce)
+        undisturbed(self._audition)
 
-    def open(self, root: Path | None = None) -> AdapterSite:
-        return AdapterSite(self.host, self.command, self.claims, self.greeting, root)
+    def store_on(self, storage: Gated) -> AdapterStore:
+        files = Files(storage, self.greeting.get("projection", ""), self.greeting.get("logs", ""))
+        return AdapterStore(self.claims, files, self.host, self.command)
 
+    def _audition(self) -> None:
+        with closing(self.store_on(self.new_storage())) as store:
+            audition(store)
 
-def _introduced(site: AdapterSite) -> Claims:
-    withdrawn = site.withdrawn()
-    try:
-        site.connect()
-        return claims_from(site.greeting, site.host.capabilities)
-    except Mistake as mistake:
-        raise site.blame(*mistake.args) from None
-    except Gone as gone:
-        site.require_undisturbed(withdrawn)
-        silent = isinstance(gone, Hung)
-        cause = "the reply is not flushed, or has no newline" if silent else "see its stderr"
-        raise site.blame(f"the adapter did not start: {gone}", cause) from None
+    def _introduce(self) -> None:
+        with closing(self.store_on(self.new_storage())) as store:
+            interruptions = store.storage.interruptions
+            try:
+                store.connect()
+                self.claims = claims_from(store.greeting, self.host.capabilities)
+                self.greeting = store.greeting
+            except Mistake as mistake:
+                raise store.blame(*mistake.args) from None
+            except Gone as gone:
+                store.storage.require_undisturbed(interruptions)
+                silent = isinstance(gone, Hung)
+                cause = (
+                    "the reply is not flushed, or has no newline" if silent else "see its stderr"
+                )
+                raise store.blame(f"the adapter did not start: {gone}", cause) from None

@@ -18,7 +18,11 @@ class Topic(StrEnum):
     steps = "steps"
     faults = "faults"
     mutants = "mutants"
-    features = "features"
+    capabilities = "capabilities"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Topic | None":
+        return cls.capabilities if value == "features" else None
 
 
 @app.command("list")
@@ -27,7 +31,7 @@ def list_(
     markdown: Annotated[bool, Option("--markdown", help="Print the manual's tables.")] = False,
     plugins: Plugins = None,
 ) -> None:
-    """List the invariants, steps, faults, mutants and target features, with those of plugins."""
+    """List the invariants, steps, faults, mutants and capabilities, with those of plugins."""
     from rollcheck import catalogue
     from rollcheck.reports.terminal import render
     from rollcheck.stateful_tests.plugins import load

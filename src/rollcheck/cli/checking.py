@@ -111,7 +111,7 @@ def check(
     stop_at_first: First = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the fixed and saved scenarios, then the state machines."""
+    """Run the fixed and saved scenarios, the state machines, and a guided search."""
     conclude(drive(context), out, verbose)
 
 

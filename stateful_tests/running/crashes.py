@@ -1,0 +1,113 @@
+"""Checks on copies of a scenario's storage: its crash images, above all.
+
+Each gets a runner of its own, with the model as it stood when the copy was taken.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from rollcheck.faults.deaths import Sweep
+from rollcheck.faults.storage.base import Disturbed
+from rollcheck.faults.storage.images import Image
+from rollcheck.faults.storage.points import CrashImage
+from rollcheck.model.calls import END, Converse, Outcome
+from rollcheck.model.observations import Called
+from rollcheck.model.runner import Runner
+from rollcheck.stateful_tests.running.checker import Violated
+from rollcheck.stateful_tests.running.observer import Observer
+from rollcheck.stateful_tests.running.recovery import judged, recover
+from rollcheck.stateful_tests.running.runner import StoreRunner, Swept
+from rollcheck.targets.store import Store
+
+
+class CrashState(NamedTuple):
+    """A crash image with what the model demands of it. The first fields refine the image's."""
+
+    state: Hashable
+    kind: Hashable
+    family: Hashable
+    crash: CrashImage
+    swept: Swept
+
+
+Select = Callable[[list[CrashState]], Iterable[CrashState]]  # Those to check.
+
+
+def check_copies(runner: StoreRunner, select: Select) -> None:
+    """Those that it has taken since the last time."""
+    copied, states = runner.copied[:], [state for each in runner.swept for state in _states(each)]
+    del runner.copied[:], runner.swept[:]
+    for then, image, check in copied:
+        _check(runner.store, then, image, partial(_killed, check))
+    coverage, counted = runner.checker.coverage, set()
+    for *_, crash, swept in select(states) if states else ():
+        if _check(runner.store, swept.before, crash.image, partial(_crashed, crash, swept.called)):
+            coverage.crash_states += 1
+            coverage.points[f"{crash.strike.effect} {crash.strike.point}"] += 1
+            if swept.before not in counted:
+                coverage.count(Sweep())
+                counted.add(swept.before)
+
+
+def _states(swept: Swept) -> Iterator[CrashState]:
+    model, call = swept.before.model, swept.called.call
+    demands = hash(tuple((*t.live, None, *t.behind, t.established) for t in model.followed))
+    legacy = any(each.legacy for each in model.followed[-1:])
+    sort = type(call).__name__, isinstance(call, Converse) and call.script.prompt is None
+    for crash in swept.points.images():
+        kind: Hashable = crash.kind, legacy, sort
+        unclaimed = crash.strike.death not in model.claims.survives
+        if unclaimed and "listing" not in model.claims.capabilities:
+            kind = ()  # Little can be demanded of these, so together they get one share.
+        # Each mode has its own firsts, and so has the reply to each sort of call.
+        family = crash.family, legacy, crash.strike.point == END and sort
+        yield CrashState((crash.state, demands), kind, family, crash, swept)
+
+
+def _check(
+    store: Store, then: Observer, image: Image, check: Callable[[StoreRunner], bool]
+) -> bool:
+    """Returns whether all of it could be judged."""
+    with store.opened(image) as opened, suppress(Disturbed):
+        twin = StoreRunner(opened, then.twin())
+        try:
+            return check(twin)
+        finally:
+            twin.checker.tally()
+    return False
+
+
+def _killed(check: Callable[[Runner], object], twin: StoreRunner) -> bool:
+    twin.model.stop("kill")
+    twin.accept_logs("kill")
+    return judged(twin, partial(check, twin))
+
+
+def _crashed(crash: CrashImage, called: Called, twin: StoreRunner) -> bool:
+    model, strike, thread, outcome = twin.model, crash.strike, called.thread, called.outcome
+    bystanders = [each for each in model.followed if thread is None or each.ref != thread.ref]
+    struck = next((each for each in model.followed if each not in bystanders), None)
+    if thread and struck and not outcome.struck:
+        struck.learn(thread)
+    if not crash.look.replied:
+        outcome = Outcome("died", requests=outcome.requests[: crash.look.requests])
+    outcome = outcome._replace(struck=outcome.struck or strike.point != END, death=strike.death)
+    twin.blame(Sweep.name)
+    model.strike(strike, strike.point)
+    try:
+        # Its requests were judged where they were really made.
+        if not judged(
+            twin, lambda: twin.apply(Called(struck, called.call, outcome), binding=False)
+        ):
+            return False
+        for each in model.followed:
+            each.unlearn()
+        return recover(twin, [t for t in model.followed if t not in bystanders], crash.image)
+    except Violated as violated:
+        if isinstance(sweep := violated.steps[-1], Sweep):  # It becomes the one crash that did it.
+            violated.steps[-1] = sweep.narrowed(strike)
+        blamed = violated.steps[-1].name
+        violated.faults = [blamed if name == Sweep.name else name for name in violated.faults]
+        raise

@@ -1,0 +1,159 @@
+"""The observer's part for a store in Codex's format: its logs, rows and session."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from rollcheck.faults.damage import records_of
+from rollcheck.faults.lines import Lines, header_of, seam, whole_lines
+from rollcheck.faults.sketches import FIRST_TOKEN, SURROGATE
+from rollcheck.impl.wire import is_boundary
+from rollcheck.model.calls import Converse, Outcome, Resume, View
+from rollcheck.model.claims import Policy
+from rollcheck.model.codex.observations import (
+    InstallSeen,
+    LogFile,
+    LogGrew,
+    LogSeen,
+    RowsSeen,
+    TurnSeen,
+)
+from rollcheck.model.codex.records import BAD, TERMINALS, Record
+from rollcheck.model.codex.rollout import Rollout
+from rollcheck.model.conversation import Thread
+from rollcheck.model.observations import Called
+from rollcheck.model.script import TOKEN, Script, tokens_of
+from rollcheck.stateful_tests.running.checker import Checker
+from rollcheck.stateful_tests.running.folds import Fold
+from rollcheck.targets.items import item_of
+from rollcheck.targets.store import Declined, Store
+from rollcheck.targets.tables import shown
+
+PROBE = Script(FIRST_TOKEN - 1)
+
+
+class Growth(NamedTuple):
+    """Of a thread's own log, since the last look."""
+
+    lineage: list[LogFile]
+    before: Fold
+    fold: Fold
+    lines: Lines  # The new ones.
+
+
+class RolloutObserver:
+    def __init__(self, checker: Checker) -> None:
+        self.checker = checker
+        self.folds: dict[str, Fold] = {}  # By file, as last seen.
+
+    def lineage(self, store: Store, thread: Thread) -> list[LogFile]:
+        """Empty unless its own log has a header."""
+        lineage = store.files.lineage(thread.ref) if "rollout" in store.claims.capabilities else []
+        return lineage if lineage and header_of(lineage[-1]).kind == "session_meta" else []
+
+    def update(self, store: Store, thread: Thread) -> Growth | None:
+        """By itself, it takes the log as it is: a crash or a fault changed it, not the store."""
+        if not (lineage := self.lineage(store, thread)):
+            return None
+        growth = self._grown(lineage, store.claims.ordinals)
+        self.folds[lineage[-1].name] = growth.fold
+        return growth
+
+    def _grown(self, lineage: list[LogFile], policy: Policy) -> Growth:
+        own = lineage[-1]
+        before = self.folds.get(own.name) or Fold.start(lineage, policy)
+        if before.data == own.data:
+            return Growth(lineage, before, before, [])
+        if before.continues_as(own.data):
+            return Growth(lineage, before, *before.extended(own.data))
+        return Growth(lineage, before, Fold.start(lineage, policy).extended(own.data)[0], [])
+
+    def stopped(self, store: Store, growth: Growth) -> bool:
+        """Whether the policy stops the projection of any file that the thread is listed from."""
+        parts = (growth.lineage[: count + 1] for count in range(len(growth.lineage)))
+        folds = (self._grown(part, store.claims.ordinals).fold for part in parts)
+        return any(fold.projection.stopped for fold in folds)
+
+    def see_rows(self, store: Store, thread: Thread, growth: Growth) -> None:
+        if "rows" in store.claims.capabilities:
+            rows, fold = store.files.rows(growth.lineage[-1].name), growth.fold
+            at_offset = fold.projection_at(rows.position.offset if rows.position else 0)
+            self.checker.check(RowsSeen(thread, rows, at_offset, fold.projection, len(fold.data)))
+
+    def see_log(self, thread: Thread, growth: Growth, view: View | None, fresh: bool) -> None:
+        _, before, fold, lines = growth
+        if before is not fold:
+            ordinals = before.last_ordinal, before.highest_ordinal
+            glued = [line for line, record in lines if record.kind == BAD and seam(line)]
+            self.checker.check(LogGrew(thread, before.data, fold.data, lines, *ordinals, glued))
+        if not thread.behind:
+            folded = fold.restored()
+            same = view and view.inner and view.inner.state.history == folded.history
+            tokens = tokens_of(view.items if view and same else map(item_of, folded.history))
+            self.checker.check(LogSeen(thread, folded, tokens, view, fresh))
+
+    def see_turn(self, called: Called, growth: Growth, before: View, after: View | None) -> None:
+        thread, call, outcome = called.thread, called.call, called.outcome
+        if not (thread and isinstance(call, Converse) and before.inner and after and after.inner):
+            return
+        if outcome.status == "ok" and not (outcome.struck or call.script.mishap):
+            written = [record for _, record in growth.lines]
+            seen = TurnSeen(thread, call.script, outcome, before.inner, after.inner, written)
+            self.checker.check(seen)
+
+    def see_installs(self, store: Store, thread: Thread, outcome: Outcome) -> None:
+        before, mid_turn = None, False
+        for event in outcome.events if outcome.status == "ok" and not outcome.death else ():
+            mid_turn |= event.name == "request:turn"
+            if event.name == "item_started":
+                before = event.inner
+            elif event.name == "item_completed" and before and event.inner:
+                written = None
+                if outcome.saved:
+                    data = store.files.lineage(thread.ref)[-1].data
+                    written = _from_checkpoint(data, event.inner.state.window.current)
+                self.checker.check(
+                    InstallSeen(before, event.inner, mid_turn, outcome.turn, written)
+                )
+
+    def read_back(self, store: Store, thread: Thread) -> None:
+        """The model of the conversation has no part in this."""
+        data = b"".join(log.data[: log.end] for log in store.files.lineage(thread.ref))
+        records, compare = records_of(data.replace(SURROGATE, b"text")), self.checker.compare
+        outcome = store.call(Resume(thread.ref))
+        if outcome.status == "ok":
+            outcome = store.call(Converse(thread.ref, PROBE))
+        compare("thread-resumes", "ok", "ok" if outcome.requests else outcome.message)
+        if not outcome.requests:
+            return
+        probe = f"u{PROBE.number}", f"a{PROBE.number}"
+        sent = tokens_of(outcome.requests[0].view.items)
+        compare("resume-equals-live", (*_history(records), probe[0]), sent)
+        if thread.listed:
+            listed: list[str] = []
+            with suppress(Declined):
+                listed = [token for turn in store.listing(thread.ref) for token in turn.tokens]
+            compare("listing-as-told", sorted({*_listed(records), *probe}), sorted(listed))
+
+
+def _from_checkpoint(data: bytes, window_id: str | None) -> list[Record]:
+    """The whole records from a window's checkpoint on."""
+    lines = whole_lines(data[data.rfind(b"\n", 0, data.find(str(window_id).encode())) + 1 :])
+    records = [record for _, record in lines if record.payload]
+    found = (i for i, record in enumerate(records) if record.payload.get("window_id") == window_id)
+    return records[next(found, len(records)) :]
+
+
+def _history(records: list[Record]) -> list[str]:
+    rollout = Rollout(records[0].payload, is_boundary)
+    for record in records:
+        rollout.feed(record)
+    return list(dict.fromkeys(tokens_of(map(item_of, rollout.restored().history))))
+
+
+def _listed(records: list[Record]) -> list[str]:
+    """An item is listed under its turn, so it needs one."""
+    events = ("task_started", *TERMINALS)
+    turns = {record.payload.get("turn_id") for record in records if record.kind in events}
+    items = (record.payload for record in records if record.kind == "item_completed")
+    found = (TOKEN.match(shown(each["item"])[1]) for each in items if each["turn_id"] in turns)
+    return [match[1] for match in found if match]

@@ -1,4 +1,0 @@
-from rollcheck.faults import deaths, edits, errors, rivals
-from rollcheck.stateful_tests.steps import adapters, misuse, sketches
-
-__all__ = ["adapters", "deaths", "edits", "errors", "misuse", "rivals", "sketches"]

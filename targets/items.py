@@ -1,0 +1,26 @@
+"""Model items in the format of the Responses API, as Codex and the reference hold them."""
+
+from rollcheck.model.codex.records import message, texts
+from rollcheck.model.records import Json
+from rollcheck.model.script import Item
+from rollcheck.targets.protocol.messages import Answer
+
+
+def item_of(item: Json) -> Item:
+    kind = item["type"]
+    if kind == "function_call":
+        return Item("call", item["arguments"], item["call_id"])
+    if kind == "function_call_output":
+        output = item["output"]
+        text = output if isinstance(output, str) else "".join(texts({"content": output}))
+        return Item("output", text, item["call_id"])
+    return Item(item.get("role") or kind, "".join(texts(item)))
+
+
+def item_from(answer: Answer) -> Json:
+    """What the stand-in model says."""
+    if answer["kind"] == "call":
+        call = {"name": "ping", "arguments": answer["text"], "call_id": answer["call_id"]}
+        return {"type": "function_call", **call}
+    item = message("assistant", answer["text"])
+    return item | {"phase": answer["phase"]} if "phase" in answer else item
