@@ -3,6 +3,8 @@
 import re
 
 from rollcheck.model.claims import Policy
+from rollcheck.model.codex.records import Record
+from rollcheck.model.records import Json
 
 Release = tuple[int, ...]
 
@@ -17,6 +19,15 @@ POLICIES: dict[Policy, Release] = {
     "strict": (0, 0, 0),
     "deferred": (0, 147, 0),
     "tolerant": (0, 154, 0),
+}
+# The fields that stored items and errors have gained. Release 0.N.0 was the first to store each.
+FIELDS_ADDED = {
+    "agentMessage": {"delivery": 149, "questions": 153, "moderation": 169},
+    "commandExecution": {"pluginId": 146, "scriptPath": 146},
+    "mcpToolCall": {"readOnlyHint": 147, "mcpAppUi": 156, "environmentId": 171},
+    "subAgentActivity": {"model": 162, "reasoningEffort": 162},
+    "imageGeneration": {"transparentBackground": 147, "failure": 148, "generationId": 166},
+    "error": {"misalignment": 151},
 }
 
 
@@ -33,3 +44,35 @@ def spelled(release: Release) -> str:
 
 def policy_of(release: Release) -> Policy:
     return [policy for policy, first in POLICIES.items() if first <= release][-1]
+
+
+def first_after(policy: Policy) -> Release:
+    """The release that gave up a policy."""
+    return min(first for first in POLICIES.values() if first > POLICIES[policy])
+
+
+def writer_of(header: Json) -> Release:
+    """The release that began a log. One that does not say is taken for the newest."""
+    return parse(header.get("cli_version")) or NEWEST
+
+
+def oldest_writer(record: Record) -> Release:
+    """No release before this one writes such a record. Empty if any does."""
+    if record.kind == "task_started" and "root_turn_id" in record.payload:
+        return ATTRIBUTED
+    return COUNTED if record.kind == "token_usage_record" else ()
+
+
+def stores_field(release: Release, kind: str, field: str) -> bool:
+    return (0, FIELDS_ADDED.get(kind, {}).get(field, 0)) <= release
+
+
+def has_rate_limit(record: Record) -> bool:
+    """It holds a float, which a release that is not tolerant cannot always decode again."""
+    limits = record.payload.get("rate_limits") if record.kind == "token_count" else None
+    return type(limits) is dict and bool(limits.get("primary") or limits.get("secondary"))
+
+
+def unknown_to_strict(record: Record) -> bool:
+    """A strict release cannot decode it, and so gives it no ordinal."""
+    return record.kind == "token_usage_record" or has_rate_limit(record)
