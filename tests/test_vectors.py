@@ -17,7 +17,7 @@ from rollcheck.cli import app
 from rollcheck.faults.lines import whole_lines
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.impl.store import Store
-from rollcheck.logtools.audit import reading
+from rollcheck.logtools import reading
 from rollcheck.logtools.vectors import conformance, folder, reader, releases
 from rollcheck.logtools.vectors.differences import differences
 from rollcheck.model.errors import HarnessError

@@ -6,15 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 from rollcheck.faults import sketches
+from rollcheck.faults.lines import classify
 from rollcheck.faults.sketches import Sketch
 from rollcheck.impl import wire
-from rollcheck.impl.logs import Span
-from rollcheck.logtools.audit.diagnoses import Audited, Sighting
-from rollcheck.logtools.audit.disk import StoredLogs, finished
-from rollcheck.logtools.audit.lines import flaw_of
-from rollcheck.logtools.audit.order import has_float
-from rollcheck.logtools.audit.story import CALLS, OUTPUTS, Ids, identity
+from rollcheck.logtools.audit.findings import Audited, Finding
+from rollcheck.logtools.audit.outline import TOOL_CALLS, TOOL_OUTPUTS, Ids, identity
 from rollcheck.logtools.audit.thread import Job, Setting, audit_thread
+from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.codex import records, releases
 from rollcheck.model.codex.records import BAD, BLANK, Record
 from rollcheck.model.errors import HarnessError
@@ -58,18 +56,18 @@ def require_spare(path: Path, audited: Path) -> None:
 
 def write_case(results: list[Audited], path: Path) -> str:
     """Of the first finding that its log's lines alone cause. Returns what to tell the user."""
-    findings = [(each, result) for result in results for each in result.sightings if each.harmful]
-    for sighting, result in findings:
-        if result.release and sighting.place.line and (steps := case_of(sighting, result.release)):
-            note = f"{sighting.code}, from a log judged as Codex {result.release}"
+    findings = [(each, result) for result in results for each in result.findings if each.harmful]
+    for finding, result in findings:
+        if result.release and finding.place.line and (steps := case_of(finding, result.release)):
+            note = f"{finding.code}, from a log judged as Codex {result.release}"
             path.write_text(scenario.dumps(steps, note))
-            return f"wrote {sighting.code} as a case of {len(steps)} steps to {path}"
+            return f"wrote {finding.code} as a case of {len(steps)} steps to {path}"
     reason = "no finding comes from a log's lines alone" if findings else "there is no finding"
     return f"wrote no case, as {reason}"
 
 
-def case_of(sighting: Sighting, release: str) -> list[Step] | None:
-    paginated, series = sketched(sighting)
+def case_of(finding: Finding, release: str) -> list[Step] | None:
+    paginated, series = sketched(finding)
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as folder:
 
         def shows(attempt: list[Sketch]) -> bool:
@@ -81,8 +79,8 @@ def case_of(sighting: Sighting, release: str) -> list[Step] | None:
                 data = sketches.with_sketch(data, sketch)
             log = Path(folder, "case.jsonl")
             log.write_bytes(data)
-            found = audit_thread(Job(str(log)), Setting({}, release=releases.parse(release)))
-            return any(each.code == sighting.code for each in found.sightings)
+            found = audit_thread(Job(str(log)), Setting(releases.parse(release), paths={}))
+            return any(each.code == finding.code for each in found.findings)
 
         if not shows(series):
             return None
@@ -106,14 +104,14 @@ def _undoes_own_turn(series: list[Sketch]) -> bool:
     return "start" not in before or "prompt" not in before[before.index("start") :]
 
 
-def sketched(sighting: Sighting) -> tuple[bool, list[Sketch]]:
+def sketched(finding: Finding) -> tuple[bool, list[Sketch]]:
     """Whether the log is paginated, and its lines around a finding."""
-    name, last = sighting.file, (sighting.place.line or 0) + AFTER
+    name, last = finding.file, (finding.place.line or 0) + AFTER
     series: deque[Sketch] = deque(maxlen=BEFORE + AFTER)
     with closing(StoredLogs()) as logs:
-        span, ids = Span(name, finished(logs.header(name))), Ids()
+        span, ids = logs.span(name), Ids()
         expected = span.first_ordinal
-        for number, (_, line) in zip(range(last), logs.lines(name, 0, 2**63), strict=False):
+        for number, (_, line) in zip(range(last), logs.lines(name), strict=False):
             record, near = wire.decode(line), number >= last - BEFORE - AFTER
             member = _identity(record)
             if near and record.kind != BLANK:
@@ -135,10 +133,10 @@ def _identity(record: Record) -> object:
 
 def _sketch(record: Record, line: bytes, expected: int | None) -> Sketch:
     if record.kind == BAD:
-        flaw = flaw_of(line)
-        if flaw.code == "unknown":
+        bad = classify(line)
+        if bad.code == "unknown":
             return Sketch("unknown")
-        return Sketch(KINDS.get(flaw.kind or "", "other"), flaw=FLAWS.get(flaw.code, "torn"))
+        return Sketch(KINDS.get(bad.kind or "", "other"), flaw=FLAWS.get(bad.code, "torn"))
     kind = _kind(record)
     if expected is None or record.ordinal is None:
         return Sketch(kind, unnumbered=expected is not None)
@@ -149,11 +147,11 @@ def _sketch(record: Record, line: bytes, expected: int | None) -> Sketch:
 def _kind(record: Record) -> str:
     payload = record.payload
     if record.kind == "response_item":
-        if payload["type"] in CALLS + OUTPUTS:
-            return "call" if payload["type"] in CALLS else "output"
+        if payload["type"] in TOOL_CALLS + TOOL_OUTPUTS:
+            return "call" if payload["type"] in TOOL_CALLS else "output"
         if records.is_contextual(payload):
             return "other"
         return "prompt" if record.boundary else "answer"
     if record.kind == "item_completed":
         return SHOWN.get(payload["item"]["type"], "answer-shown")
-    return "rate-limits" if has_float(record) else KINDS.get(record.kind, "other")
+    return "rate-limits" if releases.has_rate_limit(record) else KINDS.get(record.kind, "other")

@@ -12,11 +12,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from rollcheck.impl.projector import SCHEMA
+from rollcheck.logtools.paths import FOLDERS
 from rollcheck.model.errors import HarnessError
+from rollcheck.model.records import Json
 
 ATTEMPTS = 20
 WAL_HEADER = 32  # Bytes. Its salts change at each restart.
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+STORED_PATH = re.compile(rf"(.*)/((?:{'|'.join(FOLDERS)})/.*?)(?:\.zst)?", re.S)
 # Codex's own names, so that only a database from elsewhere gains anything.
 PAGED = """
 CREATE INDEX IF NOT EXISTS idx_thread_turns_page ON thread_turns (thread_id, rollout_ordinal);
@@ -25,9 +29,16 @@ CREATE INDEX IF NOT EXISTS idx_thread_items_page ON thread_items (thread_id, rol
 
 
 class ThreadRow(NamedTuple):
+    """The path that it names is never opened."""
+
     id: str
-    path: str
+    home: str  # Empty if the path is in no folder of logs.
+    log: str  # The plain log's path in that home.
     version: str
+
+    @property
+    def name(self) -> str:
+        return self.log.rpartition("/")[2].removesuffix(".zst")
 
 
 class Index(NamedTuple):
@@ -73,8 +84,6 @@ def copied(database: Path, folder: Path) -> Path:
 
 def prepare_projection(copy: Path) -> None:
     """Fold the WAL in, so that each worker need not. Codex may not have made the tables yet."""
-    from rollcheck.impl.projector import SCHEMA
-
     with closing(connect(copy)) as db:
         db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA} {PAGED}")
 
@@ -86,10 +95,13 @@ def read_index(copy: Path) -> Index:
         tables = {row[0] for row in db.execute("SELECT name FROM sqlite_master")}
         if "threads" not in tables:
             return Index({}, False)
-        rows = (
-            ThreadRow(str(row["id"]), str(row["rollout_path"]), str(row.get("cli_version")))
-            for row in map(dict, db.execute("SELECT * FROM threads"))
-        )
+        rows = map(_thread_row, map(dict, db.execute("SELECT * FROM threads")))
         filling = "SELECT 1 FROM backfill_state WHERE status != 'complete'"
         complete = "backfill_state" not in tables or not db.execute(filling).fetchone()
         return Index({row.id: row for row in rows}, complete)
+
+
+def _thread_row(row: Json) -> ThreadRow:
+    thread, path = str(row["id"]), str(row["rollout_path"]).replace("\\", "/")
+    home, log = found.groups() if (found := STORED_PATH.fullmatch(path)) else ("", path)
+    return ThreadRow(thread, home, log, str(row.get("cli_version")))

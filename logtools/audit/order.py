@@ -5,135 +5,115 @@ them, which is enough to tell where it would stop.
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
+from rollcheck.faults.lines import classify
+from rollcheck.impl import wire
 from rollcheck.impl.logs import Span
-from rollcheck.logtools.audit.diagnoses import Place
-from rollcheck.logtools.audit.disk import PastLimit
-from rollcheck.logtools.audit.lines import Flaw, flaw_of
-from rollcheck.logtools.audit.sightings import Sightings
-from rollcheck.logtools.audit.story import CALLS, OUTPUTS, Story, identity
+from rollcheck.logtools.audit.findings import Place
+from rollcheck.logtools.audit.outline import TOOL_CALLS, TOOL_OUTPUTS, Outline, identity
+from rollcheck.logtools.disk import PastLimit
+from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex import records
-from rollcheck.model.codex.projection import Projection
+from rollcheck.model.codex import records, releases
+from rollcheck.model.codex.projection import Projection, verdict
 from rollcheck.model.codex.records import BAD, BLANK, TERMINALS, Record
 
 CONTENT = ("response_item", "item_completed", "compacted", "inter_agent_communication")
 AFTER_RESUME = ("task_started", "thread_settings_applied", "thread_rolled_back", "turn_aborted")
 TURN_LINES = 8  # The fewest that a turn with a question and an answer takes.
-PROMPT_LINES = 4  # A turn's first lines, up to the one that lists its user message.
 KEPT_MAX = 100  # Of stops and holes. One is enough for a verdict.
 TIME_START, TIME_END = len('{"timestamp":"'), len('{"timestamp":"2027-01-01T00:00:00.000Z')
-NO_ROWS = {"subagent_history_start_ordinal": 2**63}
-
-
-class Hole(NamedTuple):
-    """Records are missing here. Whether they mattered shows in the rest of their turn."""
-
-    place: Place
-    detail: str
-    turn_offset: int
-
-
-def has_float(record: Record) -> bool:
-    """Codex before 0.154.0 cannot always decode the rate limits that it wrote."""
-    limits = record.payload.get("rate_limits") if record.kind == "token_count" else None
-    return type(limits) is dict and bool(limits.get("primary") or limits.get("secondary"))
-
-
-def unknown_to_strict(record: Record) -> bool:
-    return record.kind == "token_usage_record" or has_float(record)
+STOPPING: tuple[Policy, ...] = ("deferred", "strict")  # Newest first.
 
 
 class Order:
-    def __init__(self, span: Span, seen: Sightings, story: Story) -> None:
-        self.span, self.seen, self.story = span, seen, story
-        self.policies: list[Policy] = ["strict", "deferred"] if span.paginated else []
-        self.projections = [Projection(NO_ROWS, policy) for policy in self.policies]
-        self.stops: dict[Policy, list[tuple[Place, str]]] = {"strict": [], "deferred": []}
+    def __init__(self, logs: StoredLogs, span: Span, outline: Outline) -> None:
+        self.logs, self.span, self.outline, self.found = logs, span, outline, outline.found
+        self.projections: dict[Policy, Projection] = {}
+        self.stops: dict[Policy, list[tuple[Place, str]]] = {policy: [] for policy in STOPPING}
         self.following = False  # The line before was odd, so this one comes here too.
-        self.bad: tuple[Place, Flaw] | None = None  # The first bad line since the last record.
+        # The first bad line since the last record: where it is, in words, and the type it shows.
+        self.bad: tuple[Place, str, str | None] | None = None
         self.fragment = b""  # The last one.
         self.foreign = 0  # How many of them are whole records, which may each hold an ordinal.
-        self.holes: list[Hole] = []
+        # Where records are missing, in words, and the offset of the turn that shows if it matters.
+        self.holes: list[tuple[Place, str, int]] = []
         self.undecodable: Place | None = None  # The first line that is not UTF-8.
 
-    def feed(self, record: Record, line: bytes, expected: int | None, old: bool) -> None:
-        """`expected` is the tolerant policy's. `old`: the release may be a strict one."""
-        place, unknown = self.seen.here(record.ordinal), old and unknown_to_strict(record)
+    def feed(self, record: Record, line: bytes, expected: int | None, unknown: bool) -> str:
+        """What the tolerant policy does with it. `unknown`: a strict release cannot decode it."""
+        place, action = self.found.here(record.ordinal), "skip"
         if expected is not None:
-            self.project(record, len(line) + 1, expected, unknown)
+            action = verdict("tolerant", record, expected, 0)
+            # The strict releases give no ordinal to a line that they cannot decode.
+            blind = unknown or record.kind == BAD
+            self.project("strict", Record(BAD, None, {}) if blind else record, expected)
+            self.project("deferred", record, expected)
         if record.kind == BLANK:
-            self.seen.add("edited", place, "the line is blank")
+            self.found.add("edited", place, "the line is blank")
         elif record.kind == BAD:
             self.unreadable(line)
         else:
+            if expected is not None and action == "skip":
+                self.skipped(record, place, expected)
             self.readable(record, line, place, expected)
         self.following = record.kind in (BAD, BLANK) or record.ordinal != expected or unknown
+        return action
 
-    def project(self, record: Record, length: int, expected: int, unknown: bool) -> None:
-        for projection in self.projections:
-            if not self.following or projection.stopped:
-                projection.offset, projection.ordinal = self.seen.offset, expected
-                projection.pending, projection.stopped = 0, None
-            # The strict releases give no ordinal to a line that they cannot decode.
-            blind = projection.policy == "strict" and (unknown or record.kind == BAD)
-            projection.feed(Record(BAD, None, {}) if blind else record, length)
-            if (stop := projection.stopped) and len(self.stops[projection.policy]) < KEPT_MAX:
-                found = "no ordinal" if record.ordinal is None else f"ordinal {record.ordinal}"
-                detail = f"the line has {found} where {stop.ordinal} is due"
-                detail = "its timestamp is invalid" if record.ordinal == stop.ordinal else detail
-                self.stops[projection.policy].append((self.seen.here(record.ordinal), detail))
+    def project(self, policy: Policy, record: Record, expected: int) -> None:
+        """After sound lines or a stop, a new projection takes over at the ordinal that is due."""
+        if not self.following or self.projections[policy].stopped:
+            base, no_rows = {"end_ordinal_exclusive": expected}, 2**63
+            header = {"history_base": base, "subagent_history_start_ordinal": no_rows}
+            self.projections[policy] = Projection(header, policy)
+        self.projections[policy].feed(record, 0)
+        if (stop := self.projections[policy].stopped) and len(self.stops[policy]) < KEPT_MAX:
+            detail = f"the line has {_misnumbered(record, stop.ordinal)}"
+            detail = "its timestamp is invalid" if record.ordinal == stop.ordinal else detail
+            self.stops[policy].append((self.found.here(record.ordinal), detail))
 
     def unreadable(self, line: bytes) -> None:
-        flaw = flaw_of(line)
-        place = self.seen.here(flaw.ordinal)
-        if flaw.code == "nesting":
+        bad = classify(line)
+        place = self.found.here(bad.ordinal)
+        detail = f"this {bad.kind or 'line'} cannot be read, as {bad.cause}"
+        if bad.code == "nesting":
             where = f"line {place.line}, at byte {place.offset},"
-            raise PastLimit(f"{self.span.name}: {where} is refused, as {flaw.cause}")
-        if flaw.code == "encoding":
+            raise PastLimit(f"{self.span.name}: {where} is refused, as {bad.cause}")
+        if bad.code == "encoding":
             self.undecodable = self.undecodable or place
-        if flaw.code == "unknown":
+        if bad.code == "unknown":
             self.foreign += 1
-            self.seen.add("unknown-record", place, f"the type {flaw.kind} is unknown to rollcheck")
-        elif flaw.code in ("surrogate", "shape") and flaw.kind in CONTENT:
-            code = "lone-surrogate" if flaw.code == "surrogate" else "record-lost"
-            self.seen.add(code, place, _described(flaw))
+            self.found.add("unknown-record", place, f"the type {bad.kind} is unknown to rollcheck")
+        elif bad.code in ("surrogate", "shape") and bad.kind in CONTENT:
             self.foreign += 1
+            code = "lone-surrogate" if bad.code == "surrogate" else "record-lost"
+            self.found.add(code, place, detail)
         else:
-            self.bad, self.fragment = self.bad or (place, flaw), line
+            self.bad, self.fragment = self.bad or (place, detail, bad.kind), line
 
     def readable(self, record: Record, line: bytes, place: Place, expected: int | None) -> None:
+        """Whether records are missing before this one."""
         bad, foreign, self.bad, self.foreign = self.bad, self.foreign, None, 0
         if expected is None:
             harmless = not bad or record.kind in AFTER_RESUME or _retries(line, self.fragment)
             missing = int(not harmless)
-        elif record.ordinal is None or record.ordinal < expected:
-            missing = 0
-            self.skipped(record, place, expected)
         else:
-            missing = record.ordinal - expected - foreign
+            missing = (record.ordinal or 0) - expected - foreign
+        gap = f"{missing} ordinal(s) from {expected} are missing before this line"
+        place, detail, kind = bad or (place, gap, None)
         if missing > 0:
-            self.hole(missing, bad, place, expected)
+            place = place._replace(ordinal=expected) if bad else place
+            if missing >= TURN_LINES or kind in CONTENT:
+                self.found.add("record-lost", place, detail)
+            elif len(self.holes) < KEPT_MAX:
+                self.holes.append((place, detail, self.outline.turn_start.offset or 0))
         elif bad:
-            self.seen.add("torn-line", bad[0], f"{_described(bad[1])}; no ordinal is missing")
-
-    def hole(
-        self, missing: int, bad: tuple[Place, Flaw] | None, after: Place, expected: int | None
-    ) -> None:
-        place, detail = after, f"{missing} ordinal(s) from {expected} are missing before this line"
-        if bad:
-            place, detail = bad[0]._replace(ordinal=expected), _described(bad[1])
-        if missing >= TURN_LINES or (bad and bad[1].kind in CONTENT):
-            self.seen.add("record-lost", place, detail)
-        elif len(self.holes) < KEPT_MAX:
-            self.holes.append(Hole(place, detail, self.story.turn_start[1]))
+            self.found.add("torn-line", place, f"{detail}; no ordinal is missing")
 
     def skipped(self, record: Record, place: Place, expected: int) -> None:
         """The tolerant projection passes over this record. A resume does not."""
-        kind, payload, ids = record.kind, record.payload, self.story.ids
-        found = "no ordinal" if record.ordinal is None else f"ordinal {record.ordinal}"
+        kind, payload, ids = record.kind, record.payload, self.outline.ids
         code, turn = "ordinal-repeated", payload.get("turn_id")
         if kind == "response_item":
             code = "history-doubled" if identity(payload) in ids else code
@@ -142,21 +122,49 @@ class Order:
         elif kind == "task_started" or kind in TERMINALS:
             known = ("ended" if kind in TERMINALS else kind, turn) in ids
             code = code if known else "turn-event-skipped"
-        self.seen.add(code, place, f"this {kind} has {found} where {expected} is due")
+        self.found.add(code, place, f"this {kind} has {_misnumbered(record, expected)}")
 
-    def finish(self, last: Record, place: Place, expected: int | None, torn: bool) -> None:
-        """Judge the end of a thread's own file. `last` is its last readable record."""
+    def judge_holes(self, end: int) -> None:
+        """Once the file has been read up to an offset."""
+        balanced: dict[int, bool] = {}
+        for place, detail, start in self.holes:
+            if start not in balanced:
+                ends_file = start >= (self.outline.turn_start.offset or 0)
+                balanced[start] = is_balanced(self.turn_around(place, start, end), ends_file)
+            if balanced[start]:
+                self.found.add("ordinal-gap" if self.span.paginated else "torn-line", place, detail)
+            else:
+                self.found.add("record-lost", place, f"{detail}; its turn is incomplete")
+
+    def turn_around(self, hole: Place, start: int, end: int) -> Iterator[Record]:
+        for offset, line in self.logs.lines(self.span.name, start, end):
+            record = wire.decode(line)
+            if record.kind == "task_started" and offset >= (hole.offset or 0):
+                return
+            yield record
+
+    def judge_stops(self, policy: Policy, passed: int) -> None:
+        """A stop before the offset that the stored projection has `passed` has frozen nothing."""
+        ahead = [stop for stop in self.stops.get(policy, ()) if (stop[0].offset or 0) >= passed]
+        if policy != "tolerant" and (lag := self.found.first.pop("cursor-lags", None)):
+            ahead = ahead or [(lag.place, lag.detail)]
+        if ahead:
+            self.found.add("projection-frozen", *ahead[0], len(ahead))
+        elif other := next((each for each in STOPPING if self.stops[each]), None):
+            place, detail = self.stops[other][0]
+            fixed = releases.spelled(releases.first_after(other))
+            self.found.add("other-release-freezes", place, f"{detail}: Codex before {fixed} stops")
+
+    def finish(self, torn: bool) -> None:
+        """Judge the bad lines that no record follows. `torn`: the file lacks its last newline."""
         if self.bad:
-            self.seen.add(
-                "torn-tail" if torn else "torn-line", self.bad[0], _described(self.bad[1])
-            )
-        if expected is None:
-            return
-        if last.ordinal is None:
-            self.seen.add("last-ordinal-missing", place, "the last record has no ordinal")
-        elif expected - 1 - last.ordinal >= PROMPT_LINES:
-            detail = f"the last record has ordinal {last.ordinal}, the highest is {expected - 1}"
-            self.seen.add("ordinal-rewound", place, detail)
+            place, detail, _ = self.bad
+            self.found.add("torn-tail" if torn else "torn-line", place, detail)
+
+
+def _misnumbered(record: Record, due: int) -> str:
+    found = "no ordinal" if record.ordinal is None else f"ordinal {record.ordinal}"
+    return f"{found} where {due} is due"
 
 
 def _retries(line: bytes, fragment: bytes) -> bool:
@@ -164,10 +172,6 @@ def _retries(line: bytes, fragment: bytes) -> bool:
     return line[:TIME_START].startswith(fragment[:TIME_START]) and line[TIME_END:].startswith(
         fragment[TIME_END:]
     )
-
-
-def _described(flaw: Flaw) -> str:
-    return f"this {flaw.kind or 'line'} cannot be read, as {flaw.cause}"
 
 
 def is_balanced(turn: Iterable[Record], last: bool) -> bool:
@@ -181,8 +185,8 @@ def is_balanced(turn: Iterable[Record], last: bool) -> bool:
         kind, payload = record.kind, record.payload
         if kind == "response_item":
             kind = "prompt" if records.is_prompt(payload) else str(payload.get("role") or "")
-            kind = "call" if payload["type"] in CALLS else kind
-            kind = "output" if payload["type"] in OUTPUTS else kind
+            kind = "call" if payload["type"] in TOOL_CALLS else kind
+            kind = "output" if payload["type"] in TOOL_OUTPUTS else kind
         elif kind == "item_completed":
             kind = payload["item"]["type"]
         elif kind == "task_complete" and payload.get("last_agent_message"):

@@ -4,10 +4,17 @@ import os
 import re
 from pathlib import PurePath
 
-from rollcheck.logtools.audit.diagnoses import Audited, exit_code, explained
+from rollcheck.logtools.audit.diagnoses import DIAGNOSES
+from rollcheck.logtools.audit.findings import Audited, Finding
 from rollcheck.model.records import Json
 
 NOTES_SHOWN = 20  # Without `verbose`. A large home has thousands.
+
+
+def exit_code(results: list[Audited]) -> int:
+    """An audit with a hole in it has not passed, whatever else it found."""
+    harmed = any(each.harmful for result in results for each in result.findings)
+    return 2 if any(result.error for result in results) else int(harmed)
 
 
 def relative(results: list[Audited], root: PurePath) -> list[Audited]:
@@ -23,23 +30,40 @@ def relative(results: list[Audited], root: PurePath) -> list[Audited]:
         result._replace(
             file=cut(result.file),
             error=result.error and cut(result.error),
-            sightings=[
-                s._replace(file=cut(s.file), detail=cut(s.detail)) for s in result.sightings
-            ],
+            findings=[f._replace(file=cut(f.file), detail=cut(f.detail)) for f in result.findings],
         )
         for result in results
     ]
 
 
 def document(results: list[Audited]) -> Json:
-    seen = [(each, result.thread) for result in results for each in result.sightings]
+    seen = [(each, result.thread) for result in results for each in result.findings]
     return {
         "version": 1,
         "exit_code": exit_code(results),
-        "findings": [explained(each, thread) for each, thread in seen if each.harmful],
-        "notes": [explained(each, thread) for each, thread in seen if not each.harmful],
+        "findings": [_explained(each, thread) for each, thread in seen if each.harmful],
+        "notes": [_explained(each, thread) for each, thread in seen if not each.harmful],
         "errors": [{"file": each.file, "cause": each.error} for each in results if each.error],
         "threads": [_thread(each) for each in results if each.thread and not each.error],
+    }
+
+
+def _explained(finding: Finding, thread: str | None) -> Json:
+    diagnosis = DIAGNOSES[finding.code]
+    remedy = diagnosis.remedy.replace("THREAD", thread or "")
+    excerpt = {} if finding.excerpt is None else {"excerpt": finding.excerpt}
+    return {
+        "code": finding.code,
+        "layer": diagnosis.layer,
+        "thread": thread,
+        "file": finding.file,
+        **finding.place._asdict(),
+        "times": finding.times,
+        "detail": finding.detail,
+        "sees": diagnosis.sees,
+        "lost": diagnosis.lost,
+        "remedy": remedy.replace("KEY", finding.key.replace("'", "''")),
+        **excerpt,
     }
 
 

@@ -6,40 +6,27 @@ back from the database if a late event touches it again. What is left at the end
 
 import sqlite3
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import orjson
 
-from rollcheck.logtools.audit.snapshots import FIELDS, item_type
-from rollcheck.model.codex.projection import Projection, verdict
-from rollcheck.model.codex.records import ItemRow, Position, Record, TurnRow, texts
+from rollcheck.impl.logs import Span
+from rollcheck.logtools.items import FIELDS, item_type
+from rollcheck.logtools.stored import key_of
+from rollcheck.model.codex import releases
+from rollcheck.model.codex.projection import Projection
+from rollcheck.model.codex.records import ItemRow, Record, TurnRow, texts
 from rollcheck.model.records import Json
+from rollcheck.targets.tables import item_rows, turn_rows
 
 ROW_KINDS = frozenset(("task_started", "task_complete", "turn_aborted", "item_completed"))
-MESSAGES = ("userMessage", "agentMessage")
 DIFFERING_MAX = 5000  # Turns. By then the verdict is certain.
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
-TURNS = """SELECT turn_id, rollout_ordinal, rollout_byte_offset, rollout_end_ordinal,
-    rollout_end_byte_offset, status, error_json, started_at, completed_at, duration_ms,
-    first_user_item_id, final_agent_item_id FROM thread_turns"""
-ITEMS = """SELECT turn_id, item_id, rollout_ordinal, updated_at_ordinal, created_at_ms, item_type,
-    CAST(item_json AS BLOB) FROM thread_items"""
-BETWEEN = "WHERE thread_id = ? AND rollout_ordinal >= ? AND rollout_ordinal < ?"
+BETWEEN = "AND rollout_ordinal >= ? AND rollout_ordinal < ?"
+ITEM_BYTES = "CAST(item_json AS BLOB)"  # A damaged one need not be UTF-8.
 # What a row has in a column that Codex added after it was projected.
 UNFILLED = {"offset": None, "item_type": "", "updated_at_ordinal": 0}
 
-
-class Difference(NamedTuple):
-    code: str
-    ordinal: int
-    detail: str
-
-
-def stored_position(db: sqlite3.Connection, key: str) -> Position | None:
-    query = """SELECT CAST(next_rollout_byte_offset AS INT), CAST(next_rollout_ordinal AS INT)
-        FROM thread_history_projection_state WHERE thread_id = ?"""
-    row = db.execute(query, (key,)).fetchone()
-    return Position(*row) if row else None
+Differences = Iterator[tuple[int, str, str]]  # Each an ordinal, a code and a detail.
 
 
 def _logged_text(item: Json) -> str:
@@ -55,31 +42,25 @@ def _object(text: str | bytes) -> Json | None:
     return value if type(value) is dict else None
 
 
-def _item_row(row: Any) -> ItemRow:
-    item = _object(row[6])
+def _stored_text(item_json: bytes) -> tuple[str | None, str]:
+    """An item's phase, and what `_logged_text` gives if the log agrees."""
+    item = _object(item_json)
     if item is None:
-        return ItemRow._make((*row[:6], None, "not JSON"))
-    kind, text = item.get("type"), ""
-    if kind in MESSAGES:
-        text = str(hash(str(item.get("text")) if kind == "agentMessage" else "".join(texts(item))))
-    return tuple.__new__(ItemRow, (*row[:6], item.get("phase"), text))
+        return None, "not JSON"
+    if item.get("type") == "agentMessage":
+        return item.get("phase"), str(hash(str(item.get("text"))))
+    is_prompt = item.get("type") == "userMessage"
+    return item.get("phase"), str(hash("".join(texts(item)))) if is_prompt else ""
 
 
-def _turn_row(row: Any) -> TurnRow:
-    turn = tuple.__new__(TurnRow, row)
-    if turn.error is None:
-        return turn
-    return turn._replace(error=(_object(turn.error) or {}).get("message", "not an error"))
+class RowComparison:
+    """Feed it the lines before the stored position that the tolerant policy applies."""
 
-
-class Rows:
-    """Feed it the lines before the stored position whose ordinals rise."""
-
-    def __init__(self, db: sqlite3.Connection, key: str, header: Json, dated: bool) -> None:
-        self.db, self.key = db, key
-        self.dated = dated  # Old releases take an item's creation time from its line.
+    def __init__(self, db: sqlite3.Connection, span: Span) -> None:
+        self.db, self.key = db, key_of(span)
+        self.dated = releases.writer_of(span.header) >= releases.DATED
         # The policies differ in where they stop, and agree on every row before that.
-        self.model = Projection(header, "tolerant", _logged_text)
+        self.model = Projection(span.header, "tolerant", _logged_text)
         self.turns: dict[str, TurnRow] = {}
         self.items: dict[str, dict[str, ItemRow]] = {}
         self.fetched = LOWEST  # The rows below this ordinal have been read.
@@ -90,8 +71,6 @@ class Rows:
 
     def feed(self, record: Record, ordinal: int, start: int, end: int) -> None:
         if ordinal < self.model.first_own:
-            return
-        if not record.time and verdict("tolerant", record, ordinal, 0) != "apply":
             return
         turn = record.payload.get("turn_id")
         if turn != self.current:
@@ -112,10 +91,14 @@ class Rows:
 
     def fetch(self, where: str, *values: object) -> int:
         count = 0
-        for turn in map(_turn_row, self.db.execute(f"{TURNS} {where}", (self.key, *values))):
+        for turn in turn_rows(self.db, self.key, where, *values, error="error_json"):
+            if turn.error is not None:
+                error = _object(turn.error) or {}
+                turn = turn._replace(error=error.get("message", "not an error"))
             self.turns[turn.turn_id] = turn
             count += 1
-        for item in map(_item_row, self.db.execute(f"{ITEMS} {where}", (self.key, *values))):
+        items = item_rows(self.db, self.key, where, *values, item=ITEM_BYTES, show=_stored_text)
+        for item in items:
             self.items.setdefault(item.turn_id, {})[item.item_id] = item
             count += 1
         return count
@@ -133,16 +116,16 @@ class Rows:
                     side.pop(turn, None)
         self.given_up = max(len(model.turns), len(self.turns)) > DIFFERING_MAX
 
-    def differences(self) -> list[Difference]:
+    def differences(self) -> Differences:
         if not self.given_up:
             self.count += self.fetch(f"{BETWEEN} LIMIT {DIFFERING_MAX}", self.fetched, HIGHEST)
         turns = {*self.model.turns, *self.model.items, *self.turns, *self.items}
         if self.given_up:  # The turn in hand is not over.
             turns.discard(self.current or "")
-        found = [each for turn in turns for each in self.differences_in(turn)]
-        return sorted(found, key=lambda each: (each.ordinal, each.code))
+        for turn in turns:
+            yield from self.differences_in(turn)
 
-    def differences_in(self, turn: str) -> Iterator[Difference]:
+    def differences_in(self, turn: str) -> Differences:
         yield from self.differing("turn", self.model.turns.get(turn), self.turns.get(turn))
         ours, theirs = self.model.items.get(turn, {}), self.items.get(turn, {})
         for name in {*ours, *theirs}:
@@ -154,7 +137,7 @@ class Rows:
 
     def differing(
         self, what: str, ours: TurnRow | ItemRow | None, theirs: TurnRow | ItemRow | None
-    ) -> Iterator[Difference]:
+    ) -> Differences:
         if ours and theirs:
             names = [
                 name
@@ -163,12 +146,12 @@ class Rows:
             ]
             if names:
                 detail = f"the stored {what} differs from the log in: {', '.join(names)}"
-                yield Difference("row-differs", ours.ordinal, detail)
+                yield ours.ordinal, "row-differs", detail
         elif ours:
-            yield Difference("row-missing", ours.ordinal, f"this {what} has no row")
+            yield ours.ordinal, "row-missing", f"this {what} has no row"
         elif theirs:
             detail = f"a stored {what} has this ordinal, but the log does not hold it"
-            yield Difference("row-without-record", theirs.ordinal, detail)
+            yield theirs.ordinal, "row-without-record", detail
 
     def excused(self, name: str, stored: object, row: TurnRow | ItemRow) -> bool:
         if name == "created_at_ms":

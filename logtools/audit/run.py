@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rollcheck.logtools.audit.diagnoses import Audited
-from rollcheck.logtools.audit.disk import identity
+from rollcheck.logtools.audit.findings import Audited, Finding
 from rollcheck.logtools.audit.survey import survey, unreadable
 from rollcheck.logtools.audit.thread import Job, Setting, audit_thread
+from rollcheck.logtools.stored import key_at
 from rollcheck.model.codex.releases import Release
 from rollcheck.model.errors import HarnessError
 
@@ -28,7 +28,7 @@ IN_PASSING = {
     *("log-without-row", "row-without-log", "path-stale"),
 }
 
-_setting = Setting(None)  # A worker's.
+_setting = Setting()  # A worker's.
 
 
 def audit(
@@ -40,28 +40,32 @@ def audit(
 ) -> list[Audited]:
     """Paths in the results are absolute. `threads`, if given, are the only ones audited."""
     path.stat()
-    path, began = Path(os.path.abspath(path)), time.time()
-    results = _look(path, release, threads, excerpts, progress)
+    path, setting, began = Path(os.path.abspath(path)), Setting(release, excerpts), time.time()
+    results = _look(path, setting, threads, progress)
     if missing := threads - {each.thread for each in results}:
         raise HarnessError(f"there is no thread {min(missing)} in {path}")
     doubted = frozenset(each.thread for each in results if each.thread and _in_doubt(each))
     if doubted and _changed_since(path, began - RECENT_SECONDS):
         time.sleep(SETTLE_SECONDS)
-        before = {each[:3] for result in results for each in result.sightings}
-        again = [each for each in _look(path, release, doubted, excerpts, None) if each.thread]
+        before = {_spot(each) for result in results for each in result.findings}
+        again = [each for each in _look(path, setting, doubted, None) if each.thread]
         for result in again:
-            lasting = (s for s in result.sightings if s.code not in IN_PASSING or s[:3] in before)
-            result.sightings[:] = list(lasting)
+            lasting = [f for f in result.findings if f.code not in IN_PASSING or _spot(f) in before]
+            result.findings[:] = lasting
         results = [each for each in results if each.thread not in doubted] + again
-    if results and all([s.code for s in each.sightings] == ["not-a-log"] for each in results):
-        raise HarnessError(f"{results[0].file} is no rollout: {results[0].sightings[0].detail}")
+    if results and all([f.code for f in each.findings] == ["not-a-log"] for each in results):
+        raise HarnessError(f"{results[0].file} is no rollout: {results[0].findings[0].detail}")
     return sorted(results, key=lambda each: each.file)
+
+
+def _spot(finding: Finding) -> object:
+    return finding.code, finding.file, finding.place
 
 
 def _in_doubt(result: Audited) -> bool:
     """A file and its row do not change at one instant, so a look between the two proves nothing."""
     vanished = result.error and not os.path.exists(result.file)
-    return bool(vanished) or any(each.code in IN_PASSING for each in result.sightings)
+    return bool(vanished) or any(each.code in IN_PASSING for each in result.findings)
 
 
 def _changed_since(path: Path, moment: float) -> bool:
@@ -76,27 +80,20 @@ def _changed_since(path: Path, moment: float) -> bool:
 
 
 def _look(
-    path: Path,
-    release: Release | None,
-    threads: frozenset[str],
-    excerpts: bool,
-    progress: Progress | None,
+    path: Path, setting: Setting, threads: frozenset[str], progress: Progress | None
 ) -> list[Audited]:
     with tempfile.TemporaryDirectory(prefix="rollcheck-") as scratch:
-        jobs, setting, indexed, others = survey(path, Path(scratch))
+        jobs, setting, others = survey(path, Path(scratch), setting)
         if threads:
-            jobs = [job for job in jobs if (job.thread or identity(Path(job.path))) in threads]
+            jobs = [job for job in jobs if (job.thread or key_at(Path(job.path))) in threads]
             others = [each for each in others if each.thread in threads or not each.thread]
-        setting = setting._replace(release=release, excerpts=excerpts)
         sizes = {job.path: _size(job.path) for job in jobs}
         jobs.sort(key=lambda job: -sizes[job.path])
         results, total, done = [], sum(sizes.values()), 0
-        for result, trouble in _each(jobs, setting, total):
-            if result.file in indexed and not result.error:
-                result.sightings.append(indexed[result.file])
+        for result, database in _each(jobs, setting, total):
             results.append(result)
-            if trouble and not any(each.file == trouble.file for each in others):
-                others.append(trouble)
+            if database and not any(each.file == database.file for each in others):
+                others.append(database)
             done += sizes[result.file]
             if progress:
                 progress(done / (total or 1), f"{len(results):,} of {len(jobs):,} threads")
@@ -115,12 +112,14 @@ def _each(jobs: list[Job], setting: Setting, size: int) -> Iterator[tuple[Audite
         yield from (_one(job, setting) for job in jobs)
         return
     from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import active_children
 
+    strangers = set(active_children())
     pool = ProcessPoolExecutor(workers, initializer=_begin_worker, initargs=(setting,))
     try:
         yield from pool.map(_one_in_worker, jobs)
     except BaseException:
-        for worker in pool._processes.values():  # A large log would keep it busy for minutes.
+        for worker in set(active_children()) - strangers:  # A large log would keep it for minutes.
             worker.kill()
         raise
     finally:
@@ -158,8 +157,8 @@ def _one(job: Job, setting: Setting) -> tuple[Audited, Audited | None]:
         return audit_thread(job, setting), None
     except sqlite3.Error as error:
         name = Path(Path(setting.projection or "").name)
-        trouble = unreadable(name, "projection-unreadable", error)
-        return audit_thread(job, setting._replace(projection=None)), trouble
+        database = unreadable(name, "projection-unreadable", error)
+        return audit_thread(job, setting._replace(projection=None)), database
     finally:
         gc.collect(0)
         if collecting:

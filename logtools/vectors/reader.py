@@ -20,7 +20,7 @@ from rollcheck.logtools.vectors.vector import Vector, tables
 from rollcheck.model.claims import Policy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
-from rollcheck.targets.rollouts import stored_rows
+from rollcheck.targets.tables import stored_rows
 
 OUTPUT_MAX = 64 << 20
 PLACEHOLDER = re.compile(r"\{(log|db|ordinals)\}")

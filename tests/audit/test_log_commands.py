@@ -14,8 +14,9 @@ from logsmith import OTHER, TURN, audit, base, codes, contents, extended, log, w
 
 from rollcheck.faults.sketches import Sketch
 from rollcheck.impl import wire
-from rollcheck.logtools.audit import disk, reading, run
-from rollcheck.logtools.audit.diagnoses import TROUBLES
+from rollcheck.logtools import disk, reading
+from rollcheck.logtools.audit import run
+from rollcheck.logtools.audit.diagnoses import DIAGNOSES
 from rollcheck.model.errors import HarnessError
 
 SOUND = log(*TURN, *TURN)
@@ -303,6 +304,6 @@ run.audit(pathlib.Path("logs"), progress=lambda *_: os.kill(os.getpid(), 9))
     assert process.returncode == -signal.SIGKILL
 
 
-def test_the_manual_lists_every_trouble(pytestconfig):
+def test_the_manual_lists_every_diagnosis(pytestconfig):
     manual = (pytestconfig.rootpath / "docs/audit.md").read_text()
-    assert [code for code in TROUBLES if f"`{code}`" not in manual] == []
+    assert [code for code in DIAGNOSES if f"`{code}`" not in manual] == []

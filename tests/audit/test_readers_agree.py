@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from logsmith import OTHER, THREAD, TURN, audit, base, codes, log, name, written
 
 from rollcheck.faults.foreign import PIECES
+from rollcheck.faults.lines import classify
 from rollcheck.impl import wire, world
 from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.logs import Span
@@ -19,14 +20,14 @@ from rollcheck.impl.ports import StoreError
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
-from rollcheck.logtools.audit import reading
-from rollcheck.logtools.audit.disk import StoredLogs, finished
-from rollcheck.logtools.audit.lines import flaw_of
-from rollcheck.logtools.audit.snapshots import FIELDS, Snapshots
+from rollcheck.logtools import reading
+from rollcheck.logtools.finished import finished
+from rollcheck.logtools.items import FIELDS, ClientFormat
+from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.codex.projection import Projection
 from rollcheck.model.codex.records import BAD, BLANK, message
 from rollcheck.model.codex.rollout import Rollout, merged
-from rollcheck.targets.rollouts import stored_rows
+from rollcheck.targets.tables import stored_rows
 
 WINDOW = "00000000-0000-7000-9000-00000000000a"
 MORE = {
@@ -197,12 +198,12 @@ def test_a_record_with_any_field_replaced_makes_no_reader_raise(piece, value, mo
 @given(st.binary(max_size=30) | JSON.map(orjson.dumps))
 def test_what_is_no_record_is_bad_or_blank_and_has_a_cause(line):
     assert wire.decode(line).kind == (BAD if line.strip() else BLANK)
-    assert flaw_of(line).cause
+    assert classify(line).cause
 
 
 @given(st.sampled_from(list(FIELDS)), st.dictionaries(st.sampled_from(["content", "cwd"]), JSON))
 def test_an_item_of_any_shape_has_a_snapshot(kind, fields):
-    shown = Snapshots((0, 177, 4)).item({"type": kind[0].upper() + kind[1:], "id": "i"} | fields)
+    shown = ClientFormat((0, 177, 4)).item({"type": kind[0].upper() + kind[1:], "id": "i"} | fields)
     assert shown["type"] == kind
 
 

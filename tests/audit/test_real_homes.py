@@ -13,7 +13,8 @@ from logsmith import OTHER, audit, codes, contents
 
 from rollcheck import api
 from rollcheck.impl import wire
-from rollcheck.logtools.audit import cases, reading, run
+from rollcheck.logtools import reading
+from rollcheck.logtools.audit import cases, run
 from rollcheck.model import calls
 from rollcheck.model.script import Script, tokens_of
 from rollcheck.targets.codex.target import CodexTarget

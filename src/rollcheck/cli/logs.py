@@ -30,7 +30,7 @@ def warn(text: str | None) -> None:
 @app.command()
 def reconstruct(log: Log) -> None:
     """Print as JSON what a resume of this log would start from."""
-    from rollcheck.logtools.audit import reading
+    from rollcheck.logtools import reading
 
     gc.disable()  # Parsed JSON has no cycles, and searching it for them is slow.
     answer, warning = reading.reconstruct(log)
@@ -49,7 +49,7 @@ def project(
     ] = Ordinals.strict,
 ) -> None:
     """Catch a database of its own up with one log. Exit 1 if the projection stops."""
-    from rollcheck.logtools.audit import reading
+    from rollcheck.logtools import reading
 
     gc.disable()
     key, position, stopped, warning = reading.project(log, database, ordinals.value)
@@ -89,7 +89,6 @@ def audit(
 
     from rollcheck.cli.checking import progress_bar
     from rollcheck.logtools.audit import report, run
-    from rollcheck.logtools.audit.diagnoses import exit_code
     from rollcheck.model.codex import releases
     from rollcheck.model.errors import HarnessError
     from rollcheck.reports.words import safe
@@ -113,4 +112,4 @@ def audit(
         warn(each.error and f"not audited: {each.error}")
     if case:
         warn(cases.write_case(results, case))
-    raise typer.Exit(exit_code(results))
+    raise typer.Exit(report.exit_code(results))

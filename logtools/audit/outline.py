@@ -6,22 +6,21 @@ so that it holds no content and a log of any size fits in memory.
 
 from array import array
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 from rollcheck.impl.wire import is_boundary
-from rollcheck.logtools.audit.diagnoses import Place, Resumed
-from rollcheck.logtools.audit.lines import unknown_item
-from rollcheck.logtools.audit.sightings import Sightings
-from rollcheck.model.codex import records
+from rollcheck.logtools.audit.findings import FileFindings, Place, Resumed
+from rollcheck.logtools.items import unknown_item
+from rollcheck.model.codex import records, releases
 from rollcheck.model.codex.records import Record, message
-from rollcheck.model.codex.releases import ATTRIBUTED, COUNTED, Release
 from rollcheck.model.codex.rollout import Rollout
 from rollcheck.model.records import Json
 
-CALLS = ("function_call", "custom_tool_call", "local_shell_call")
-OUTPUTS = ("function_call_output", "custom_tool_call_output")
+TOOL_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
+TOOL_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 RECENT = 1000
 SEARCHES_MAX = 2000  # Each reads every id, so a log that needs more would take quadratic time.
+Pending = Callable[[], None]  # Adds a finding, unless a later record gives cause to drop it.
 
 
 def _item(payload: Json) -> Record:
@@ -74,36 +73,24 @@ class Ids:
         return self.searches < SEARCHES_MAX and wanted in self.hashes.tobytes()
 
 
-class Mark(NamedTuple):
-    """A place in one of the lineage's files."""
-
-    seen: Sightings
-    place: Place
-
-    def report(self, code: str, detail: str) -> None:
-        self.seen.add(code, self.place, detail)
-
-
-class Story:
+class Outline:
     """Give each record of a lineage, oldest first, to its handler."""
 
-    def __init__(self, header: Json, seen: Sightings) -> None:
-        self.seen = seen  # Of the file being read.
+    def __init__(self, header: Json) -> None:
         self.rollout = Rollout(header, is_boundary)
         self.ids = Ids()  # Of model items, calls, listed items and turn events.
         self.turn: str | None = None  # The one that is running.
         self.newest: str | None = None  # The one that started last.
-        self.turn_start: tuple[int, int, int | None] = 1, 0, None  # As a Place.
         self.abandoned: set[str] = set()
-        self.calls: dict[object, Mark] = {}
+        self.calls: dict[object, Pending] = {}
         self.previous: Json | None = None  # The last model item.
         self.announced = False  # An answer was shown, and its history record is due.
-        self.summary: Mark | None = None  # An answer that nobody was shown.
-        self.baseline_due: Mark | None = None
+        self.summary: Pending | None = None  # An answer that nobody was shown.
+        self.baseline_due: Pending | None = None
         self.checkpointed = False  # Since the last compaction was reported as done.
-        self.checkpoint_due: Mark | None = None
-        self.undone_checkpoint: Mark | None = None
-        self.release: Release = ()  # The oldest that could have written every record.
+        self.checkpoint_due: Pending | None = None
+        self.undone_checkpoint: Pending | None = None
+        self.release: releases.Release = ()  # The oldest that could have written every record.
         self.handlers: dict[str, Callable[[Record], None]] = {
             "response_item": self.model_item,
             "inter_agent_communication": lambda _: self.rollout.feed(LETTER),
@@ -118,38 +105,45 @@ class Story:
             "world_state": self.world,
             "compacted": self.checkpoint,
             "thread_rolled_back": self.rolled_back,
-            "token_usage_record": self.counted,
+            "token_usage_record": self.date,
         }
 
-    def mark(self, record: Record) -> Mark:
-        return Mark(self.seen, self.seen.here(record.ordinal))
+    def begin_file(self, found: FileFindings) -> None:
+        self.found, self.turn_start = found, Place(1, 0)
+
+    def report(self, record: Record, code: str, detail: str) -> None:
+        self.found.add(code, self.found.here(record.ordinal), detail)
+
+    def pending(self, record: Record, code: str, detail: str) -> Pending:
+        return partial(self.found.add, code, self.found.here(record.ordinal), detail)
 
     def model_item(self, record: Record) -> None:
         item, previous = record.payload, self.previous
         kind, self.previous = item["type"], item
         if item == previous and item.get("id"):
-            self.mark(record).report("history-doubled", "the model item before it is the same")
+            self.report(record, "history-doubled", "the model item before it is the same")
         elif item.get("role") == "assistant":
-            self.summary = None if self.announced else self.mark(record)
+            unshown = "summary-without-checkpoint", "no checkpoint follows this summary"
+            self.summary = None if self.announced else self.pending(record, *unshown)
             self.announced = False
         if kind not in records.ITEM_KINDS:
-            self.mark(record).report("unknown-record", unknown_item(item) or "")
-        elif kind in CALLS:
-            self.calls[str(item.get("call_id"))] = self.mark(record)
-            self.ids.add(("call", str(item.get("call_id"))))
-        elif kind in OUTPUTS and item.get("call_id") is not None:
+            self.report(record, "unknown-record", unknown_item(item) or "")
+        elif kind in TOOL_CALLS:
+            call, detail = str(item.get("call_id")), "this tool call has no output"
+            self.calls[call] = self.pending(record, "call-without-output", detail)
+            self.ids.add(("call", call))
+        elif kind in TOOL_OUTPUTS and item.get("call_id") is not None:
             call = str(item["call_id"])
             if not self.calls.pop(call, None) and ("call", call) not in self.ids:
-                self.mark(record).report("output-without-call", "no earlier record has its call id")
+                self.report(record, "output-without-call", "no earlier record has its call id")
         self.ids.add(identity(item))
         self.rollout.feed(stand_in(item, record.boundary))
 
     def started(self, record: Record) -> None:
         self.close_turn()
         self.turn, self.previous = record.payload["turn_id"], None
-        self.turn_start = self.seen.line, self.seen.offset, record.ordinal
-        if "root_turn_id" in record.payload:
-            self.release = max(self.release, ATTRIBUTED)
+        self.turn_start = self.found.here(record.ordinal)
+        self.date(record)
         self.ids.add(("task_started", self.turn))
         self.newest = self.turn
         self.rollout.feed(START)
@@ -160,9 +154,9 @@ class Story:
             self.turn = self.summary = None
         elif turn in self.abandoned and record.kind == "task_complete" and record.ordinal is None:
             self.abandoned.remove(turn)
-            self.mark(record).report("two-writers", "this turn ends after a later one began")
+            self.report(record, "two-writers", "this turn ends after a later one began")
         else:
-            self.mark(record).report("late-event", f"{record.kind} for a turn that is not running")
+            self.report(record, "late-event", f"{record.kind} for a turn that is not running")
         self.ids.add(("ended", turn))
         self.rollout.feed(END if turn == self.newest else record)
 
@@ -170,7 +164,7 @@ class Story:
         turn, item = record.payload["turn_id"], record.payload["item"]
         self.ids.add((turn, item["id"]))
         if turn != self.turn:
-            self.mark(record).report("late-event", "item_completed for a turn that is not running")
+            self.report(record, "late-event", "item_completed for a turn that is not running")
         elif item["type"] == "AgentMessage":
             self.announced = True
         elif item["type"] == "ContextCompaction":
@@ -181,7 +175,8 @@ class Story:
 
     def compaction_shown(self, record: Record, repeat: object = None) -> None:
         if not self.checkpointed and (repeat is None or repeat not in self.ids):
-            self.checkpoint_due = self.mark(record)
+            detail = "this compaction has no checkpoint"
+            self.checkpoint_due = self.pending(record, "checkpoint-missing", detail)
         self.ids.add(repeat or 0)
         self.checkpointed = False
 
@@ -200,9 +195,11 @@ class Story:
         if (items := payload.get("replacement_history")) is not None:
             kept = [stand_in(item, is_boundary(item)) for item in items]
             slim["replacement_history"] = [each.payload for each in kept]
-            self.baseline_due = self.mark(record) if CONTEXT in kept else None
+            if CONTEXT in kept:
+                detail = "it holds the context, but no turn_context follows"
+                self.baseline_due = self.pending(record, "checkpoint-incomplete", detail)
             for item in items:
-                if item["type"] in CALLS:
+                if item["type"] in TOOL_CALLS:
                     self.ids.add(("call", str(item.get("call_id"))))
         self.rollout.feed(Record("compacted", None, slim))
         self.calls.clear()
@@ -216,35 +213,32 @@ class Story:
         assert found.window is not None
         number, due = found.window.number, before.number + 1 if before else 1
         if number != due and not found.unnumbered:
-            self.mark(record).report("window-chain", f"window {number} comes where {due} is due")
+            self.report(record, "window-chain", f"window {number} comes where {due} is due")
         elif before and before.current and found.window.previous not in (None, before.current):
-            self.mark(record).report("window-chain", "it names another window as the previous one")
+            self.report(record, "window-chain", "it names another window as the previous one")
 
     def rolled_back(self, record: Record) -> None:
         checkpoints = self.rollout.baselines.checkpoints
         self.rollout.feed(record)
         if self.rollout.baselines.checkpoints < checkpoints:
-            self.undone_checkpoint = self.mark(record)
+            detail = "it undoes a checkpoint"
+            self.undone_checkpoint = self.pending(record, "rollback-drops-history", detail)
 
-    def counted(self, record: Record) -> None:
-        self.release = max(self.release, COUNTED)
+    def date(self, record: Record) -> None:
+        self.release = max(self.release, releases.oldest_writer(record))
 
     def close_turn(self) -> None:
         if self.turn is not None:
             self.abandoned.add(self.turn)
-            self.seen.add("turn-unfinished", Place(*self.turn_start), "this turn has no end")
-        if self.summary:
-            self.summary.report("summary-without-checkpoint", "no checkpoint follows this summary")
-        if self.baseline_due:
-            detail = "it holds the context, but no turn_context follows"
-            self.baseline_due.report("checkpoint-incomplete", detail)
+            self.found.add("turn-unfinished", self.turn_start, "this turn has no end")
+        for add in filter(None, (self.summary, self.baseline_due)):
+            add()
         self.turn = self.summary = self.baseline_due = None
 
-    def finish(self) -> Resumed:
-        if self.checkpoint_due:
-            self.checkpoint_due.report("checkpoint-missing", "this compaction has no checkpoint")
-        for call in self.calls.values():
-            call.report("call-without-output", "this tool call has no output")
+    def finish(self, release: releases.Release) -> Resumed:
+        undone = self.undone_checkpoint if release < releases.SAFE_ROLLBACK else None
+        for add in filter(None, (self.checkpoint_due, *self.calls.values(), undone)):
+            add()
         found, rebuilt = self.rollout.restored(), self.rollout.baselines.rebuilt
         items = None if rebuilt else len(found.history)
         baselines = found.reference is not None, found.world is not None

@@ -2,25 +2,26 @@
 
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import orjson
 
-from rollcheck.impl import wire
+from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.logs import Span
 from rollcheck.impl.ports import StoreError, T
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
-from rollcheck.impl.reducer import Change, Cursor, Stopped, reduce, snapshot
-from rollcheck.logtools.audit.disk import PastLimit, StoredLogs, finished, named_id
-from rollcheck.logtools.audit.lines import flaw_of, unknown_item
-from rollcheck.logtools.audit.snapshots import Snapshots
+from rollcheck.impl.reducer import Change, Cursor, Stopped, TurnChange, reduce, snapshot
+from rollcheck.logtools.disk import PastLimit
+from rollcheck.logtools.finished import finished
+from rollcheck.logtools.items import ClientFormat, unknown_item
+from rollcheck.logtools.stored import StoredLogs, key_of
 from rollcheck.model.claims import Policy
 from rollcheck.model.codex import releases
-from rollcheck.model.codex.records import BAD, Position, Record
+from rollcheck.model.codex.records import Position, Record
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 
@@ -34,53 +35,10 @@ INDEX = """CREATE INDEX IF NOT EXISTS items_by_type
     ON thread_items (thread_id, turn_id, item_type, rollout_ordinal);"""
 
 
-class WatchfulLogs(StoredLogs):
-    """Counts the bad lines that its reader passes over, and says where the first one was."""
-
-    def __init__(self, near: Path) -> None:
-        super().__init__(near)
-        self.batch: tuple[str, int, list[bytes]] = ("", 0, [])  # Oldest first, from that offset.
-        self.line = b""
-        self.skipped = 0
-        self.first = ""
-
-    async def forwards(self, name: str, start: int, end: int) -> AsyncIterator[list[bytes]]:
-        async for lines in super().forwards(name, start, end):
-            self.batch = name, start, lines
-            yield lines
-            start += sum(map(len, lines)) + len(lines)
-
-    async def backwards(self, name: str, end: int) -> AsyncIterator[list[bytes]]:
-        start = end + 1
-        async for lines in super().backwards(name, end):
-            start -= sum(map(len, lines)) + len(lines)
-            self.batch = name, start, lines[::-1]
-            yield lines
-
-    def place(self) -> str:
-        """Of the line that was decoded last."""
-        name, start, lines = self.batch
-        before = lines[: lines.index(self.line)]
-        return f"{name}: the line at byte {start + sum(map(len, before)) + len(before)}"
-
-    def decode(self, line: bytes) -> Record:
-        self.line, record = line, wire.decode(line)
-        if record.kind == BAD:
-            flaw = flaw_of(line)
-            if flaw.code == "nesting":
-                raise PastLimit(f"{self.place()} is refused, as {flaw.cause}")
-            self.first = self.first or f"{self.place()} was skipped, as {flaw.cause}"
-            self.skipped += 1
-        return record
-
-    def warning(self) -> str:
-        return self.first + (f"; so were {self.skipped - 1} more" if self.skipped > 1 else "")
-
-
 @contextmanager
-def reading(log: Path) -> Iterator[WatchfulLogs]:
+def reading(log: Path) -> Iterator[StoredLogs]:
     try:
-        with closing(WatchfulLogs(log)) as logs:
+        with closing(StoredLogs(log)) as logs:
             yield logs
     except StoreError as error:
         raise HarnessError(str(error)) from None
@@ -108,14 +66,8 @@ def reconstruct(log: Path) -> tuple[bytes, str]:
             raise HarnessError(f"{log}: in its last window, {TOO_DEEP}") from None
 
 
-class OnePass:
+class OnePass(SqliteDatabase):
     """The database port inside one open transaction, so a pass that stops commits nothing."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-
-    async def query(self, query: Callable[[sqlite3.Connection], T]) -> T:
-        return query(self.connection)
 
     async def transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
         return change(self.connection)
@@ -133,14 +85,14 @@ def _reduce_dating_by_line(
 class CodexProjector(Projector):
     """Stores items and errors in the shape that the log's own release gives them."""
 
-    logs: WatchfulLogs
+    logs: StoredLogs
 
-    def __init__(self, database: OnePass, logs: WatchfulLogs, span: Span, policy: Policy) -> None:
+    def __init__(self, database: OnePass, logs: StoredLogs, span: Span, policy: Policy) -> None:
         super().__init__(database, logs, span, policy)
-        self.key = named_id(span.name) or span.header["id"]
-        release = releases.parse(span.header.get("cli_version")) or releases.NEWEST
-        snapshots = Snapshots(release)
-        self.show, self.show_error = snapshots.item, snapshots.error
+        self.key = key_of(span)
+        release = releases.writer_of(span.header)
+        client = ClientFormat(release)
+        self.show, self.show_error = client.item, client.error
         if release < releases.DATED:
             self.reduce = _reduce_dating_by_line
 
@@ -150,9 +102,9 @@ class CodexProjector(Projector):
         except (orjson.JSONEncodeError, RecursionError):
             raise PastLimit(f"{self.logs.place()} is refused, as {TOO_DEEP}") from None
         for place, change in enumerate(found):
-            if error := getattr(change, "error_json", None):
-                shown = orjson.dumps(self.show_error(orjson.loads(error))).decode()
-                found[place] = change._replace(error_json=shown)  # type: ignore[call-arg]
+            if isinstance(change, TurnChange) and change.error_json:
+                shown = self.show_error(orjson.loads(change.error_json))
+                found[place] = change._replace(error_json=orjson.dumps(shown).decode())
         return found
 
 
@@ -165,7 +117,7 @@ class Projected(NamedTuple):
 
 def project(log: Path, database: Path, policy: Policy) -> Projected:
     with reading(log) as logs:
-        span = Span(str(log), finished(logs.header(str(log))))
+        span = logs.span(str(log))
         try:
             with closing(own_database(database)) as db:
                 projector = CodexProjector(OnePass(db), logs, span, policy)

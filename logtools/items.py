@@ -8,37 +8,37 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+from rollcheck.faults.lines import TYPE_NAME
 from rollcheck.impl.reducer import snapshot
-from rollcheck.model.codex.records import texts
-from rollcheck.model.codex.releases import Release
+from rollcheck.model.codex.records import ITEM_KINDS, texts
+from rollcheck.model.codex.releases import Release, stores_field
 from rollcheck.model.records import Json
 
-# The fields of each type, null where the log has none. Release 0.N.0 introduced `name@N`.
+# The fields of each type, null where the log has none. An older release lacks some.
 FIELDS = {
     "userMessage": "id clientId content",
-    "agentMessage": "moderation@169 id text phase memoryCitation delivery@149 questions@153",
+    "agentMessage": "moderation id text phase memoryCitation delivery questions",
     "reasoning": "id summary content",
     "plan": "id text",
     "hookPrompt": "id fragments",
     "contextCompaction": "id",
     "functionCallOutput": "id name namespace output",
-    "commandExecution": "id pluginId@146 scriptPath@146 command cwd processId source status "
+    "commandExecution": "id pluginId scriptPath command cwd processId source status "
     "commandActions aggregatedOutput exitCode durationMs",
     "fileChange": "id changes status",
-    "mcpToolCall": "id server environmentId@171 tool status arguments appContext mcpAppUi@156 "
-    "pluginId readOnlyHint@147 result error durationMs",
+    "mcpToolCall": "id server environmentId tool status arguments appContext mcpAppUi "
+    "pluginId readOnlyHint result error durationMs",
     "dynamicToolCall": "id namespace tool arguments status contentItems success durationMs",
     "collabAgentToolCall": "id tool status senderThreadId receiverThreadIds prompt model "
     "reasoningEffort agentsStates",
-    "subAgentActivity": "model@162 reasoningEffort@162 id kind agentThreadId agentPath",
+    "subAgentActivity": "model reasoningEffort id kind agentThreadId agentPath",
     "webSearch": "id query action results",
     "imageView": "id path",
     "sleep": "id durationMs",
-    "imageGeneration": "id status revisedPrompt result transparentBackground@147 failure@148 "
-    "generationId@166",
+    "imageGeneration": "id status revisedPrompt result transparentBackground failure generationId",
     "enteredReviewMode": "id review",
     "exitedReviewMode": "id review",
-    "error": "message codexErrorInfo additionalDetails misalignment@151",
+    "error": "message codexErrorInfo additionalDetails misalignment",
 }
 EXTENSIONS = {
     "clock.sleep": "sleep",
@@ -57,6 +57,14 @@ def camel(name: str) -> str:
 def item_type(item: Json) -> str:
     kind = camel(item["type"])
     return EXTENSIONS.get(str(item.get("kind")), kind) if kind == "extension" else kind
+
+
+def unknown_item(item: Json) -> str | None:
+    """What to say of a model item that is left out of history for its type."""
+    if (kind := item["type"]) in ITEM_KINDS:
+        return None
+    named = f"the unknown type {kind}" if TYPE_NAME.fullmatch(kind) else "no valid type"
+    return f"a model item of {named} is left out of the history"
 
 
 def _camel_all(value: Any) -> Any:
@@ -143,12 +151,13 @@ CONVERSIONS: dict[str, Callable[[Json], Json]] = {
 }
 
 
-class Snapshots:
+class ClientFormat:
+    """Of one release."""
+
     def __init__(self, release: Release) -> None:
         self.blanks: dict[str, Json] = {}
         for kind, fields in FIELDS.items():
-            marked = (field.partition("@") for field in fields.split())
-            known = (name for name, _, minor in marked if (0, int(minor or 0)) <= release)
+            known = (name for name in fields.split() if stores_field(release, kind, name))
             self.blanks[kind] = dict.fromkeys(known)
 
     def renamed(self, kind: str, logged: Json, shown: Json) -> Json:
