@@ -113,7 +113,7 @@ def sketched(finding: Finding) -> tuple[bool, list[Sketch]]:
         expected = span.first_ordinal
         for number, (_, line) in zip(range(last), logs.lines(name), strict=False):
             record, near = wire.decode(line), number >= last - BEFORE - AFTER
-            member = _identity(record)
+            member = None if record.kind in records.TERMINALS else identity(record)
             if near and record.kind != BLANK:
                 sketch = _sketch(record, line, expected if span.paginated else None)
                 series.append(sketch._replace(again=member is not None and member in ids))
@@ -121,14 +121,6 @@ def sketched(finding: Finding) -> tuple[bool, list[Sketch]]:
             if record.kind != BAD and record.ordinal is not None:
                 expected = max(expected, record.ordinal + 1)
     return span.paginated, [*map(Sketch, OPENING), *series]
-
-
-def _identity(record: Record) -> object:
-    if record.kind == "response_item":
-        return identity(record.payload)
-    if record.kind == "item_completed":
-        return record.payload["turn_id"], record.payload["item"]["id"]
-    return record.payload["turn_id"] if record.kind == "task_started" else None
 
 
 def _sketch(record: Record, line: bytes, expected: int | None) -> Sketch:

@@ -93,36 +93,34 @@ class Order:
             self.bad, self.fragment = self.bad or (place, detail, bad.kind), line
 
     def readable(self, record: Record, line: bytes, place: Place, expected: int | None) -> None:
-        """Whether records are missing before this one."""
+        """Judge what is missing before this record."""
         bad, foreign, self.bad, self.foreign = self.bad, self.foreign, None, 0
         if expected is None:
             harmless = not bad or record.kind in AFTER_RESUME or _retries(line, self.fragment)
             missing = int(not harmless)
         else:
             missing = (record.ordinal or 0) - expected - foreign
-        gap = f"{missing} ordinal(s) from {expected} are missing before this line"
-        place, detail, kind = bad or (place, gap, None)
-        if missing > 0:
-            place = place._replace(ordinal=expected) if bad else place
-            if missing >= TURN_LINES or kind in CONTENT:
-                self.found.add("record-lost", place, detail)
-            elif len(self.holes) < KEPT_MAX:
-                self.holes.append((place, detail, self.outline.turn_start.offset or 0))
-        elif bad:
-            self.found.add("torn-line", place, f"{detail}; no ordinal is missing")
+        if missing <= 0:
+            if bad:
+                self.found.add("torn-line", bad[0], f"{bad[1]}; no ordinal is missing")
+            return
+        detail, kind = f"{missing} ordinal(s) from {expected} are missing before this line", None
+        if bad:
+            place, detail, kind = bad
+            place = place._replace(ordinal=expected)
+        if missing >= TURN_LINES or kind in CONTENT:
+            self.found.add("record-lost", place, detail)
+        elif len(self.holes) < KEPT_MAX:
+            self.holes.append((place, detail, self.outline.turn_start.offset or 0))
 
     def skipped(self, record: Record, place: Place, expected: int) -> None:
         """The tolerant projection passes over this record. A resume does not."""
-        kind, payload, ids = record.kind, record.payload, self.outline.ids
-        code, turn = "ordinal-repeated", payload.get("turn_id")
-        if kind == "response_item":
-            code = "history-doubled" if identity(payload) in ids else code
-        elif kind == "item_completed":
-            code = code if (turn, payload["item"]["id"]) in ids else "item-hidden"
-        elif kind == "task_started" or kind in TERMINALS:
-            known = ("ended" if kind in TERMINALS else kind, turn) in ids
-            code = code if known else "turn-event-skipped"
-        self.found.add(code, place, f"this {kind} has {_misnumbered(record, expected)}")
+        code, member = "ordinal-repeated", identity(record)
+        if record.kind == "response_item":
+            code = "history-doubled" if member in self.outline.ids else code
+        elif member and member not in self.outline.ids:
+            code = "item-hidden" if record.kind == "item_completed" else "turn-event-skipped"
+        self.found.add(code, place, f"this {record.kind} has {_misnumbered(record, expected)}")
 
     def judge_holes(self, end: int) -> None:
         """Once the file has been read up to an offset."""

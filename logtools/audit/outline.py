@@ -49,10 +49,17 @@ def stand_in(item: Json, boundary: bool) -> Record:
     return CONTEXT if role != "assistant" and records.is_contextual(item) else ANSWER
 
 
-def identity(item: Json) -> object:
-    """Equal for two copies of one model item."""
-    name = item.get("id")
-    return (item["type"], name) if type(name) is str else repr(item)
+def identity(record: Record) -> object:
+    """Equal for two copies of a model item, a listed item or a turn's event. Else None."""
+    kind, payload = record.kind, record.payload
+    if kind == "response_item":
+        name = payload.get("id")
+        return (payload["type"], name) if type(name) is str else repr(payload)
+    if kind == "item_completed":
+        return payload["turn_id"], payload["item"]["id"]
+    if kind in records.TERMINALS:
+        return "ended", payload.get("turn_id")
+    return (kind, payload["turn_id"]) if kind == "task_started" else None
 
 
 class Ids:
@@ -136,7 +143,7 @@ class Outline:
             call = str(item["call_id"])
             if not self.calls.pop(call, None) and ("call", call) not in self.ids:
                 self.report(record, "output-without-call", "no earlier record has its call id")
-        self.ids.add(identity(item))
+        self.ids.add(identity(record))
         self.rollout.feed(stand_in(item, record.boundary))
 
     def started(self, record: Record) -> None:
@@ -144,7 +151,7 @@ class Outline:
         self.turn, self.previous = record.payload["turn_id"], None
         self.turn_start = self.found.here(record.ordinal)
         self.date(record)
-        self.ids.add(("task_started", self.turn))
+        self.ids.add(identity(record))
         self.newest = self.turn
         self.rollout.feed(START)
 
@@ -157,12 +164,12 @@ class Outline:
             self.report(record, "two-writers", "this turn ends after a later one began")
         else:
             self.report(record, "late-event", f"{record.kind} for a turn that is not running")
-        self.ids.add(("ended", turn))
+        self.ids.add(identity(record))
         self.rollout.feed(END if turn == self.newest else record)
 
     def listed_item(self, record: Record) -> None:
         turn, item = record.payload["turn_id"], record.payload["item"]
-        self.ids.add((turn, item["id"]))
+        self.ids.add(identity(record))
         if turn != self.turn:
             self.report(record, "late-event", "item_completed for a turn that is not running")
         elif item["type"] == "AgentMessage":
