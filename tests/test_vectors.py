@@ -52,8 +52,8 @@ def in_process(monkeypatch):
 
 def run(vectors, reconstruct=None, project=None, ordinals=None, fields=(), timeout=60):
     lines = []
-    tasks = conformance.tasks_for(reconstruct, project, ordinals, fields, timeout)
-    passed = conformance.run(list(vectors), tasks, lines.append)
+    readers = conformance.readers_for(reconstruct, project, ordinals, fields, timeout)
+    passed = conformance.run(list(vectors), readers, lines.append)
     assert lines[-1].startswith("PASSED" if passed else "FAILED")
     return "\n".join(lines)
 

@@ -2,12 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from itertools import takewhile
+from enum import Enum
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from rollcheck.model.records import Json
 
 WIDTH = 160
+
+
+class Absent(Enum):
+    KEY = "no such key"
+    ENTRY = "nothing"
 
 
 def differences(expected: Any, got: Any, path: str = "") -> Iterator[str]:
@@ -16,14 +22,14 @@ def differences(expected: Any, got: Any, path: str = "") -> Iterator[str]:
         exact = path.startswith("world_state")
         for key in expected | got if exact else expected:
             place = f"{path}.{key}" if path else key
-            if key not in got:
-                yield f"{place}: expected {shown(expected[key])}, got no such key"
-            elif key not in expected:
-                yield f"{place}: expected no such key, got {shown(got[key])}"
-            else:
-                yield from differences(expected[key], got[key], place)
+            yield from differences(expected.get(key, Absent.KEY), got.get(key, Absent.KEY), place)
     elif isinstance(expected, list) and isinstance(got, list):
-        yield from _list_differences(expected, got, path)
+        if len(expected) != len(got):
+            yield f"{path}: expected {len(expected)} entries, got {len(got)}"
+        for index, pair in enumerate(zip_longest(expected, got, fillvalue=Absent.ENTRY)):
+            if found := list(differences(*pair, f"{path}[{index}]")):
+                yield from found
+                break  # An entry that is missing shifts all the rest.
     elif expected != got or isinstance(expected, bool) != isinstance(got, bool):
         if isinstance(expected, str) and isinstance(got, str):
             common = takewhile(lambda pair: pair[0] == pair[1], zip(expected, got, strict=False))
@@ -31,21 +37,6 @@ def differences(expected: Any, got: Any, path: str = "") -> Iterator[str]:
             if start > 0:
                 expected, got = f"…{expected[start:]}", f"…{got[start:]}"
         yield f"{path or 'the answer'}: expected {shown(expected)}, got {shown(got)}"
-
-
-def _list_differences(expected: list[Any], got: list[Any], path: str) -> Iterator[str]:
-    """Only the first entry that differs, since one that is missing shifts all the rest."""
-    if len(expected) != len(got):
-        yield f"{path}: expected {len(expected)} entries, got {len(got)}"
-    for index, pair in enumerate(zip(expected, got, strict=False)):
-        if found := list(differences(*pair, f"{path}[{index}]")):
-            yield from found
-            return
-    common = min(len(expected), len(got))
-    if len(expected) > common:
-        yield f"{path}[{common}]: expected {shown(expected[common])}, got nothing"
-    elif len(got) > common:
-        yield f"{path}[{common}]: expected nothing, got {shown(got[common])}"
 
 
 def overruns(limit: Json, got: Json) -> Iterator[str]:
@@ -62,5 +53,7 @@ def overruns(limit: Json, got: Json) -> Iterator[str]:
 
 
 def shown(value: Any) -> str:
+    if isinstance(value, Absent):
+        return value.value
     text = json.dumps(value, ensure_ascii=False, default=repr)
     return text if len(text) <= WIDTH else f"{text[:WIDTH]}…"

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 import signal
 import sqlite3
-import subprocess
 import tempfile
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from subprocess import DEVNULL, Popen, TimeoutExpired
 from typing import Any, NamedTuple
 
 import orjson
@@ -38,69 +37,55 @@ class Reader(NamedTuple):
     words: list[str]
     fields: list[str]  # The parts of the answer to compare.
     timeout: float
-
-    @staticmethod
-    def parse(command: str, fields: list[str], timeout: float) -> "Reader":
-        try:
-            reader = Reader(shlex.split(command), fields, timeout)
-        except ValueError as error:
-            raise HarnessError(f"cannot split {command!r} into words: {error}") from None
-        if not reader.takes("log"):
-            raise HarnessError(f"the command {command!r} must hold {{log}}, for the log's path")
-        return reader
+    policy: Policy | None = None  # To project under. None to reconstruct.
 
     def takes(self, placeholder: str) -> bool:
         return any(f"{{{placeholder}}}" in word for word in self.words)
 
-    def check(self, vector: Vector, policy: Policy | None) -> list[str]:
-        """How its projection under a policy or, with none, its reconstruction is wrong."""
-        expected = vector.projections[policy] if policy else vector.reconstruction
+    def check(self, vector: Vector) -> list[str]:
+        """How its answer is wrong."""
+        expected = vector.projections[self.policy] if self.policy else vector.reconstruction
         stops = expected.get("stops", False)
-        with tempfile.TemporaryDirectory(prefix="rollcheck-") as name:
-            folder, own = Path(name), vector.lineage[-1].name
-            write_logs(vector, folder)
-            database, output, errors = folder / "db.sqlite", folder / "stdout", folder / "stderr"
-            values = {"log": folder / own, "db": database, "ordinals": policy}
-            words = [PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
-            status = execute(words, output, errors, self.timeout)
-            if status != stops:
-                ended = f"exit status {status}" if status >= 0 else f"signal {-status}"
-                due = "1, as the ordinal policy stops at a line" if stops else "0"
-                said = errors.read_text(errors="replace")[-4000:].strip().rpartition("\n")[2]
-                said = said or "nothing on stderr"
-                raise NoAnswer(f"expected exit status {due}, got {ended} ({said})")
-            for log in vector.lineage:
-                if (
-                    not (folder / log.name).is_file()
-                    or (folder / log.name).read_bytes() != log.data
-                ):
-                    raise NoAnswer(f"it changed {log.name}")
-            if not (policy and self.takes("db")):
-                got = {} if stops else _printed(output)
-            else:
-                got = _stored(database, own) if database.exists() or not stops else {}
+        with tempfile.TemporaryDirectory(prefix="rollcheck-") as folder:
+            got = self.answer(vector, Path(folder), stops)
         if stops:
             return list(overruns(expected, got))
         return list(differences({field: expected[field] for field in self.fields}, got))
+
+    def answer(self, vector: Vector, folder: Path, stops: bool) -> Any:
+        write_logs(vector, folder)
+        database, output, errors = folder / "db.sqlite", folder / "stdout", folder / "stderr"
+        own = vector.lineage[-1].name
+        values = {"log": folder / own, "db": database, "ordinals": self.policy}
+        words = [PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
+        status = execute(words, output, errors, self.timeout)
+        if status != stops:
+            ended = f"exit status {status}" if status >= 0 else f"signal {-status}"
+            due = "1, as the ordinal policy stops at a line" if stops else "0"
+            said = errors.read_text(errors="replace")[-4000:].strip().rpartition("\n")[2]
+            said = said or "nothing on stderr"
+            raise NoAnswer(f"expected exit status {due}, got {ended} ({said})")
+        for log in vector.lineage:
+            if not (folder / log.name).is_file() or (folder / log.name).read_bytes() != log.data:
+                raise NoAnswer(f"it changed {log.name}")
+        if self.takes("db"):
+            return _stored(database, own) if database.exists() or not stops else {}
+        return {} if stops else _printed(output)
 
 
 def execute(words: list[str], output: Path, errors: Path, timeout: float) -> int:
     """Run a command to its end, and end whatever it started."""
     with output.open("wb") as stdout, errors.open("wb") as stderr:
         try:
-            process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
+            process = Popen(
+                words, stdin=DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
             )
         except OSError as error:
             raise HarnessError(f"cannot run {words[0]}: {error.strerror}") from None
         try:
             deadline = time.monotonic() + timeout
             while True:
-                with suppress(subprocess.TimeoutExpired):
+                with suppress(TimeoutExpired):
                     process.wait(0.02)
                 if sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr)) > OUTPUT_MAX:
                     raise NoAnswer(f"it wrote more than {OUTPUT_MAX >> 20} MiB")

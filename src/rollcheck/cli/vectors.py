@@ -63,9 +63,9 @@ def run(
     from rollcheck.logtools.vectors import conformance, folder
 
     names = fields.replace(",", " ").split()
-    tasks = conformance.tasks_for(reconstruct, project, ordinals, names, timeout)
+    readers = conformance.readers_for(reconstruct, project, ordinals, names, timeout)
     found = folder.load(source, only or ()) if source else folder.built_in(only or ())
-    raise typer.Exit(0 if conformance.run(found, tasks, say) else 1)
+    raise typer.Exit(0 if conformance.run(found, readers, say) else 1)
 
 
 @vectors.command()
