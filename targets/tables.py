@@ -6,14 +6,16 @@ A `key` is a rollout id. A `where` narrows a query, as in "AND turn_id = ?", and
 import sqlite3
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from rollcheck.impl.logs import rollout_id
-from rollcheck.model.codex.observations import Rows
 from rollcheck.model.codex.records import ItemRow, Position, TurnRow, texts
 from rollcheck.model.records import Json
+
+if TYPE_CHECKING:
+    from rollcheck.model.codex.observations import Rows
 
 ITEM_CACHED_MAX = 4096  # Characters. The crash images of one execution share nearly all items.
 
@@ -37,8 +39,10 @@ def shown_json(item_json: str) -> tuple[str | None, str]:
         return None, f"(no item: {item_json!r:.60})"
 
 
-def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
+def stored_rows(db: sqlite3.Connection, name: str) -> "Rows":
     """All that is stored of the log with this file name."""
+    from rollcheck.model.codex.observations import Rows  # Late, so that an audit starts sooner.
+
     key = rollout_id(name)
     rows = Rows(stored_position(db, key), {row.turn_id: row for row in turn_rows(db, key)}, {})
     for row in item_rows(db, key):
