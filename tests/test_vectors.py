@@ -17,7 +17,7 @@ from rollcheck.cli import app
 from rollcheck.faults.lines import whole_lines
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.impl.store import Store
-from rollcheck.logtools.audit import reading
+from rollcheck.logtools import reading
 from rollcheck.logtools.vectors import conformance, folder, reader, releases
 from rollcheck.logtools.vectors.differences import differences
 from rollcheck.model.errors import HarnessError
@@ -52,8 +52,8 @@ def in_process(monkeypatch):
 
 def run(vectors, reconstruct=None, project=None, ordinals=None, fields=(), timeout=60):
     lines = []
-    tasks = conformance.tasks_for(reconstruct, project, ordinals, fields, timeout)
-    passed = conformance.run(list(vectors), tasks, lines.append)
+    readers = conformance.readers_for(reconstruct, project, ordinals, fields, timeout)
+    passed = conformance.run(list(vectors), readers, lines.append)
     assert lines[-1].startswith("PASSED" if passed else "FAILED")
     return "\n".join(lines)
 
