@@ -1,8 +1,8 @@
 """Everything that the store awaits. The caller supplies each port, real or simulated."""
 
 import sqlite3
-from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rollcheck.model.records import Json
 
@@ -79,3 +79,13 @@ class Ports(NamedTuple):
     agent: Agent
     mint: Callable[[], str]  # A UUIDv7 greater than every earlier one.
     now: Callable[[], int]  # Seconds since 1970.
+
+
+def finished(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine whose ports never really wait, with no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise AssertionError("a port waited")

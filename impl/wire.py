@@ -1,8 +1,7 @@
 """Codex's wire format: one compact JSON object per line, split on the byte 0x0A alone."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -56,7 +55,6 @@ EVENTS: dict[str, Shape] = dict.fromkeys(records.INERT_EVENTS.split(), ()) | {
     "token_count": shape(info_=dict),
 }
 LETTER = "inter_agent_communication"
-new_record: Callable[[tuple[Any, ...]], Record] = partial(tuple.__new__, Record)  # Twice as fast.
 SPELLINGS = {"turn_started": "task_started", "turn_complete": "task_complete"}
 
 
@@ -96,7 +94,7 @@ def decode(line: bytes) -> Record:
     except ValueError:
         time = None
     boundary = is_boundary(payload) if kind == "response_item" else kind == LETTER
-    return new_record((kind, ordinal, payload, time if time and time.tzinfo else None, boundary))
+    return Record(kind, ordinal, payload, time if time and time.tzinfo else None, boundary)
 
 
 def checked(raw: Json) -> tuple[str, Json]:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Literal
 
 from rollcheck.faults.mutants import resuming as mutants
+from rollcheck.impl.ports import finished
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.store import Store
 from rollcheck.impl.wire import is_boundary
@@ -23,12 +24,7 @@ def scanned(records: list[Record]) -> Restored:
     async def batches() -> AsyncIterator[Iterable[Record]]:
         yield records[::-1]
 
-    try:
-        Store.reconstruction_type(HEADER).scan(batches()).send(None)
-    except StopIteration as done:
-        restored: Restored = done.value
-        return restored
-    raise AssertionError("the scan awaited something other than its records")
+    return finished(Store.reconstruction_type(HEADER).scan(batches()))
 
 
 def folded(records: list[Record]) -> Restored:
