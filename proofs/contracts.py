@@ -1,17 +1,16 @@
-"""Contracts over the model's transitions. Each follows the wrong twin that it must refute.
+"""Contracts over the model's transitions. Each follows the mutants that it must refute.
 
 Numbers stay symbolic, so they are unbounded. Texts are constants, since no rule here reads them.
 """
 
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from rollcheck.model.claims import Policy
 from rollcheck.model.codex import projection, rollout
 from rollcheck.model.codex.projection import (
+    LineAction,
     Projection,
-    Summary,
-    Verdict,
     next_item,
     next_turn,
     summarised,
@@ -28,9 +27,9 @@ from rollcheck.model.codex.records import (
     Window,
     message,
 )
-from rollcheck.model.codex.rollout import Baselines, Entry, after_checkpoint, rolled_back
+from rollcheck.model.codex.rollout import Baselines, HistoryItem, after_checkpoint, rolled_back
 from rollcheck.model.records import Json
-from rollcheck.proofs.declaring import Twin, contract
+from rollcheck.proofs.declaring import Mutant, contract
 
 TIME = datetime(2027, 1, 1, tzinfo=UTC)
 STARTED = {"turn_id": "t"}
@@ -58,14 +57,16 @@ def turn_event(kind: TurnEvent, failed: bool, time: int) -> Record:
     return Record(kind, None, {"turn_id": "t", "error": error, **times}, TIME)
 
 
-class Span(NamedTuple):
-    ordinal: int
-    offset: int
-    end: int
+def item_row(kind: str, phase: str | None, ordinal: int) -> ItemRow:
+    event = {"turn_id": "t", "item": {"type": kind, "id": f"{kind} {phase}", "phase": phase}}
+    return next_item(None, Record("item_completed", ordinal, event, TIME), ordinal, "")
 
 
-def turn_row(status: str, start: Span) -> TurnRow:
-    return TurnRow("t", *start, start.end, status, None, None, None, None, None, None)
+SUMMARISING = [
+    item_row("UserMessage", None, 0),
+    item_row("AgentMessage", "final_answer", 1),
+    item_row("AgentMessage", None, 2),
+]
 
 
 # Turns and items
@@ -83,21 +84,26 @@ def late_summary(turn: TurnRow, item: ItemRow) -> TurnRow:
 
 @contract(
     "any positions and times; every status and turn event",
-    Twin(projection, "next_turn", reopening),
-    Twin(projection, "summarised", late_summary),
+    Mutant(projection, "next_turn", reopening),
+    Mutant(projection, "summarised", late_summary),
 )
 def terminal_once(
-    status: Finished, first: Span, kind: TurnEvent, failed: bool, at: Span, user: bool
+    status: Finished,
+    start: Position,
+    stop: Position,
+    kind: TurnEvent,
+    failed: bool,
+    at: Position,
+    end: int,
+    user: bool,
 ) -> bool:
     """No later turn event or item changes the row of a finished turn.
 
     post: _
     """
-    row, summary = turn_row(status, first), Summary((0, "u"), (1, "f"), (2, "a"))
-    event, place = turn_event(kind, failed, at.end), Position(at.offset, at.ordinal)
-    shown = "userMessage" if user else "agentMessage"
-    item = ItemRow("t", "i", at.ordinal, at.ordinal, 0, shown, "final_answer", "")
-    after_event = projection.next_turn(row, event, place, at.end, summary)
+    row = TurnRow("t", start.ordinal, start.offset, stop.ordinal, stop.offset, status)
+    item = item_row("UserMessage" if user else "AgentMessage", "final_answer", at.ordinal)
+    after_event = projection.next_turn(row, turn_event(kind, failed, end), at, end, SUMMARISING)
     return after_event == row and projection.summarised(row, item) == row
 
 
@@ -106,19 +112,21 @@ def restarting(row: TurnRow | None, *rest: Any) -> TurnRow:
     return next_turn(None, *rest)
 
 
-@contract("any positions and times; every turn event", Twin(projection, "next_turn", restarting))
-def turn_keeps_start(first: Span, kind: TurnEvent, failed: bool, at: Span) -> bool:
+@contract("any positions and times; every turn event", Mutant(projection, "next_turn", restarting))
+def turn_keeps_start(
+    start: Position, kind: TurnEvent, failed: bool, at: Position, end: int
+) -> bool:
     """A running turn keeps its start, and has an end exactly when a terminal event finishes it.
 
     post: _
     """
-    event, place = turn_event(kind, failed, at.end), Position(at.offset, at.ordinal)
-    row = projection.next_turn(turn_row(IN_PROGRESS, first), event, place, at.end, Summary())
+    before = TurnRow("t", start.ordinal, start.offset)
+    row = projection.next_turn(before, turn_event(kind, failed, end), at, end)
     running = kind == "task_started"
     return (
-        (row.ordinal, row.offset) == (first.ordinal, first.offset)
+        Position(row.offset, row.ordinal) == start
         and (row.status == IN_PROGRESS) == running
-        and (row.end_ordinal, row.end_offset) == ((None, None) if running else (at.ordinal, at.end))
+        and (row.end_ordinal, row.end_offset) == ((None, None) if running else (at.ordinal, end))
     )
 
 
@@ -134,8 +142,8 @@ def ignoring(row: ItemRow | None, *rest: Any) -> ItemRow:
 
 @contract(
     "any ordinals and start times",
-    Twin(projection, "next_item", moving),
-    Twin(projection, "next_item", ignoring),
+    Mutant(projection, "next_item", moving),
+    Mutant(projection, "next_item", ignoring),
 )
 def item_upsert_idempotent(
     ordinal: int, started: int | None, later: int, restarted: int | None
@@ -158,12 +166,12 @@ def item_upsert_idempotent(
 # Ordinal policies
 
 
-def any_gap(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
+def any_gap(policy: Policy, record: Record, expected: int, pending: int) -> LineAction:
     """Ordinals need only rise."""
     return verdict(policy, record, max(expected, record.ordinal or 0), pending)
 
 
-@contract("any ordinals; every class of line", Twin(projection, "verdict", any_gap))
+@contract("any ordinals; every class of line", Mutant(projection, "verdict", any_gap))
 def strict_policy(kind: LineClass, ordinal: int | None, expected: int) -> bool:
     """Strict takes only the ordinal that is due, passes over junk with none, and else stops.
 
@@ -177,14 +185,14 @@ def strict_policy(kind: LineClass, ordinal: int | None, expected: int) -> bool:
     return found == "stop"
 
 
-def one_excuses_all(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
+def one_excuses_all(policy: Policy, record: Record, expected: int, pending: int) -> LineAction:
     """One bad line excuses a gap of any size."""
     return verdict(policy, record, expected, pending and 2**64)
 
 
 @contract(
     "any ordinals and number of bad lines; every class of line",
-    Twin(projection, "verdict", one_excuses_all),
+    Mutant(projection, "verdict", one_excuses_all),
 )
 def deferred_policy(kind: LineClass, ordinal: int | None, expected: int, pending: int) -> bool:
     """Deferred lets each bad line explain one missing ordinal, and never moves past it unexplained.
@@ -203,12 +211,12 @@ def deferred_policy(kind: LineClass, ordinal: int | None, expected: int, pending
     return found == "stop"
 
 
-def repeat_applied(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
+def repeat_applied(policy: Policy, record: Record, expected: int, pending: int) -> LineAction:
     """The ordinal that was just taken is taken again."""
     return verdict(policy, record, expected - 1, pending)
 
 
-@contract("any ordinals; every class of line", Twin(projection, "verdict", repeat_applied))
+@contract("any ordinals; every class of line", Mutant(projection, "verdict", repeat_applied))
 def tolerant_policy(kind: LineClass, ordinal: int | None, expected: int) -> bool:
     """Tolerant never stops or waits, accepts any gap, and takes no ordinal twice.
 
@@ -227,7 +235,7 @@ class OwnFromTheStart(Projection):
         super().__init__({**header, "subagent_history_start_ordinal": 0}, policy)
 
 
-@contract("any ordinals and line length", Twin(projection, "Projection", OwnFromTheStart))
+@contract("any ordinals and line length", Mutant(projection, "Projection", OwnFromTheStart))
 def inherited_records_make_no_rows(
     policy: Policy, ordinal: int, first_own: int, length: int
 ) -> bool:
@@ -251,7 +259,7 @@ def baselines_kept(before: Baselines, checkpoint: Json) -> Baselines:
     return after_checkpoint(before, checkpoint)._replace(world=before.world)
 
 
-@contract("any window numbers", Twin(rollout, "after_checkpoint", baselines_kept))
+@contract("any window numbers", Mutant(rollout, "after_checkpoint", baselines_kept))
 def checkpoint_clears_baselines(old: int, count: int, new: int | None, legacy: bool) -> bool:
     """Every checkpoint clears both baselines, and sets the window exactly if it has a number.
 
@@ -264,12 +272,12 @@ def checkpoint_clears_baselines(old: int, count: int, new: int | None, legacy: b
     return (after.reference, after.world, after.window) == (None, None, window)
 
 
-def one_too_many(history: list[Entry], turns: int) -> list[Entry]:
+def one_too_many(history: list[HistoryItem], turns: int) -> list[HistoryItem]:
     """A rollback of three turns or more removes one more."""
     return rolled_back(history, turns + (turns >= 3))
 
 
-@contract("4 items; any count", Twin(rollout, "rolled_back", one_too_many))
+@contract("4 items; any count", Mutant(rollout, "rolled_back", one_too_many))
 def rollback_keeps_older_turns(prompts: tuple[bool, bool, bool, bool], turns: int) -> bool:
     """A rollback removes exactly that many user turns from the end, or all, and nothing else.
 
@@ -277,7 +285,7 @@ def rollback_keeps_older_turns(prompts: tuple[bool, bool, bool, bool], turns: in
     post: _
     """
     history = [
-        Entry(message("user", str(n)), True) if prompt else Entry(message("assistant", ""), False)
+        HistoryItem(message("user" if prompt else "assistant", str(n)), boundary=bool(prompt))
         for n, prompt in enumerate(prompts)
     ]
     kept = rollout.rolled_back(history, turns)

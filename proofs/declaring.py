@@ -2,8 +2,8 @@
 
 A contract is a function that calls the code it is about and returns whether a claim held. Its
 docstring has the claim, then CrossHair's `pre:` and `post:` lines. It reaches that code through
-a module or class attribute, so that a wrong twin can be put in its place: a contract that no
-twin can break says nothing about the code.
+a module or class attribute, so that a mutant can be put in its place: a contract that no mutant
+can break says nothing about the code.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 Check = TypeVar("Check", bound=Callable[..., bool])
 
 
-class Twin(NamedTuple):
+class Mutant(NamedTuple):
     """`wrong` takes the place of `owner.attribute`. Its docstring names the mistake."""
 
     owner: object
@@ -27,7 +27,7 @@ class Twin(NamedTuple):
 class Contract(NamedTuple):
     check: Callable[..., bool]
     bound: str
-    twins: tuple[Twin, ...]
+    mutants: tuple[Mutant, ...]
 
     @property
     def name(self) -> str:
@@ -41,9 +41,9 @@ class Contract(NamedTuple):
 CONTRACTS: list[Contract] = []
 
 
-def contract(bound: str, twin: Twin, *more: Twin) -> Callable[[Check], Check]:
+def contract(bound: str, mutant: Mutant, *more: Mutant) -> Callable[[Check], Check]:
     def register(check: Check) -> Check:
-        CONTRACTS.append(Contract(check, bound, (twin, *more)))
+        CONTRACTS.append(Contract(check, bound, (mutant, *more)))
         return check
 
     return register

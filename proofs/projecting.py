@@ -1,18 +1,18 @@
 """Contracts over the reference's projection, up to where its changes are handed to SQLite."""
 
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from rollcheck.faults.mutants import projection as mutants
 from rollcheck.impl import reducer
 from rollcheck.impl.logs import Logs, Span
 from rollcheck.impl.projector import Projector
-from rollcheck.impl.reducer import Change, Cursor, Stopped, reduce
+from rollcheck.impl.reducer import Change, Cursor, Stopped, TurnChange, reduce
 from rollcheck.impl.store import Store
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex.projection import Projection, Summary, next_turn
+from rollcheck.model.codex.projection import Projection, next_turn
 from rollcheck.model.codex.records import Position, Record
 from rollcheck.proofs.contracts import LineClass, TurnEvent, line, turn_event
-from rollcheck.proofs.declaring import Twin, contract
+from rollcheck.proofs.declaring import Mutant, contract
 
 NO_PORT: Any = None
 
@@ -26,9 +26,9 @@ def cursor_at(policy: Policy, position: Position) -> Cursor:
 
 @contract(
     "one line of any class and length, from any ordinal and number of bad lines",
-    Twin(Projector, "cursor", mutants.OrdinalGapAccepted),
-    Twin(Projector, "cursor", mutants.UnknownLineKeepsOrdinal),
-    Twin(Projector, "cursor", mutants.BadLinesExplainAnyGap),
+    Mutant(Projector, "cursor", mutants.OrdinalGapAccepted),
+    Mutant(Projector, "cursor", mutants.UnknownLineKeepsOrdinal),
+    Mutant(Projector, "cursor", mutants.BadLinesExplainAnyGap),
 )
 def cursor_equals_model(
     policy: Policy, expected: int, pending: int, kind: LineClass, ordinal: int | None, length: int
@@ -91,7 +91,7 @@ def passes(
 
 @contract(
     "3 lines, each good, bad or junk, with any ordinals; every policy",
-    Twin(Projector, "cursor", OffsetPassesBadLines),
+    Mutant(Projector, "cursor", OffsetPassesBadLines),
 )
 def batch_split_independent(policy: Policy, lines: tuple[Line, Line, Line]) -> bool:
     """Projecting in two passes, split anywhere, gives the changes and position of one pass.
@@ -99,8 +99,7 @@ def batch_split_independent(policy: Policy, lines: tuple[Line, Line, Line]) -> b
     post: _
     """
     records = [
-        line("bad", None) if kind == "junk" else line(cast(LineClass, kind), ordinal)
-        for kind, ordinal in lines
+        line("bad", None) if kind == "junk" else line(kind, ordinal) for kind, ordinal in lines
     ]
     whole = passes(policy, records, [3])
     return all(passes(policy, records, ends) == whole for ends in ([1, 3], [2, 3]))
@@ -111,7 +110,7 @@ def errors_unseen(record: Record, *rest: Any) -> Change | None:
     return reduce(record._replace(payload={**record.payload, "error": None}), *rest)
 
 
-@contract("any positions and times; every turn event", Twin(reducer, "reduce", errors_unseen))
+@contract("any positions and times; every turn event", Mutant(reducer, "reduce", errors_unseen))
 def turn_change_equals_model(
     kind: TurnEvent, failed: bool, time: int, at: Position, end: int
 ) -> bool:
@@ -121,15 +120,15 @@ def turn_change_equals_model(
     """
     event = turn_event(kind, failed, time)
     change = reducer.reduce(event, at.ordinal, at.offset, end, Projector.show)
-    row = next_turn(None, event, at, end, Summary())
-    error_json = row.error and '{"message":"e"}'
-    return change is not None and tuple(change) == (*row[:6], error_json, *row[7:10])
+    row = next_turn(None, event, at, end)
+    columns = row._asdict() | {"error_json": row.error and '{"message":"e"}'}
+    return change == tuple(columns[name] for name in TurnChange._fields)
 
 
 @contract(
     "any ordinals that SQLite can hold",
-    Twin(Store, "pager_type", mutants.BackwardPageSkipsRow),
-    Twin(Store, "pager_type", mutants.ListingIgnoresCut),
+    Mutant(Store, "pager_type", mutants.BackwardPageSkipsRow),
+    Mutant(Store, "pager_type", mutants.ListingIgnoresCut),
 )
 def page_bounds_exact(
     row: int, header: int, cut: int | None, cursor: int | None, descending: bool

@@ -1,4 +1,4 @@
-"""Has CrossHair confirm each contract and refute each of its twins.
+"""Has CrossHair confirm each contract and refute each of its mutants.
 
 CrossHair's own command exits 0 when it runs out of time, cannot meet a precondition or finds no
 contract. Here only its verdict "confirmed over all paths" counts.
@@ -13,10 +13,9 @@ from unittest.mock import patch
 from crosshair.core_and_libs import AnalysisKind, MessageType, analyze_function, run_checkables
 from crosshair.options import AnalysisOptionSet
 
-import rollcheck.proofs.contracts  # noqa: F401
 from rollcheck.model.errors import HarnessError, suggestion
-from rollcheck.proofs import projecting, resuming, session  # noqa: F401
-from rollcheck.proofs.declaring import CONTRACTS, Contract, Twin
+from rollcheck.proofs import contracts, projecting, resuming, session  # noqa: F401
+from rollcheck.proofs.declaring import CONTRACTS, Contract, Mutant
 
 CONTRACT_COUNT = 19  # Pinned, so that a contract cannot drop out unseen.
 
@@ -26,11 +25,16 @@ class Attempt(NamedTuple):
     message: str
     paths: int
 
+    @property
+    def refuted(self) -> bool:
+        """A mutant that merely raises has gone stale, and shows nothing about the contract."""
+        return self.state is MessageType.POST_FAIL
+
 
 class Proof(NamedTuple):
     contract: Contract
     attempt: Attempt
-    twins: list[tuple[Twin, Attempt]]
+    mutants: list[tuple[Mutant, Attempt]]
     seconds: float
 
     @property
@@ -38,9 +42,8 @@ class Proof(NamedTuple):
         return self.attempt.state is MessageType.CONFIRMED
 
     @property
-    def survivors(self) -> list[tuple[Twin, Attempt]]:
-        """A twin that merely raises has gone stale, and shows nothing about the contract."""
-        return [each for each in self.twins if each[1].state is not MessageType.POST_FAIL]
+    def survivors(self) -> list[tuple[Mutant, Attempt]]:
+        return [(mutant, tried) for mutant, tried in self.mutants if not tried.refuted]
 
     @property
     def holds(self) -> bool:
@@ -60,14 +63,11 @@ def chosen(names: Sequence[str]) -> list[Contract]:
 
 def attempt(contract: Contract, seconds: float) -> Attempt:
     """CrossHair counts `seconds` in CPU time, so a busy machine does not change the verdict."""
-    options = AnalysisOptionSet(
-        analysis_kind=[AnalysisKind.PEP316], per_condition_timeout=seconds, per_path_timeout=seconds
-    )
     stats: Counter[str] = Counter()
+    options = AnalysisOptionSet(
+        [AnalysisKind.PEP316], per_condition_timeout=seconds, per_path_timeout=seconds, stats=stats
+    )
     checkables = analyze_function(contract.check, options)
-    for checkable in checkables:
-        if hasattr(checkable, "options"):
-            checkable.options.stats = stats
     messages = run_checkables(checkables)
     if len(checkables) != 1 or len(messages) != 1:
         return Attempt(None, "It must have exactly one postcondition.", 0)
@@ -76,16 +76,16 @@ def attempt(contract: Contract, seconds: float) -> Attempt:
 
 def prove(contract: Contract, seconds: float) -> Proof:
     started = time.process_time()
-    found, twins = attempt(contract, seconds), []
-    for twin in contract.twins:
-        with patch.object(twin.owner, twin.attribute, twin.wrong):
-            twins.append((twin, attempt(contract, seconds)))
-    return Proof(contract, found, twins, time.process_time() - started)
+    found, mutants = attempt(contract, seconds), []
+    for mutant in contract.mutants:
+        with patch.object(mutant.owner, mutant.attribute, mutant.wrong):
+            mutants.append((mutant, attempt(contract, seconds)))
+    return Proof(contract, found, mutants, time.process_time() - started)
 
 
 def proof_lines(proof: Proof, verbose: bool) -> Iterator[str]:
     contract, found = proof.contract, proof.attempt
-    refuted = f"{len(proof.twins) - len(proof.survivors)}/{len(proof.twins)} twins refuted"
+    refuted = f"{len(proof.mutants) - len(proof.survivors)}/{len(proof.mutants)} twins refuted"
     word = "confirmed" if proof.holds else "FAILED"
     yield f"{word:<10}{contract.name:<32}{found.paths:>4} paths  {refuted}  {proof.seconds:4.1f} s"
     if verbose or not proof.holds:
@@ -93,7 +93,6 @@ def proof_lines(proof: Proof, verbose: bool) -> Iterator[str]:
         yield f"  bound   {contract.bound}"
     if not proof.confirmed:
         yield f"  found   {found.message}"
-    for twin, tried in proof.twins if verbose else proof.survivors:
-        yield f"  twin    {twin.mistake}"
-        survived = tried.state is not MessageType.POST_FAIL
-        yield f"          {'NOT REFUTED: ' if survived else ''}{tried.message}"
+    for mutant, tried in proof.mutants if verbose else proof.survivors:
+        yield f"  mutant  {mutant.mistake}"
+        yield f"          {'' if tried.refuted else 'NOT REFUTED: '}{tried.message}"

@@ -12,26 +12,21 @@ from rollcheck.impl.ports import finished
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.store import Store
 from rollcheck.impl.wire import is_boundary
-from rollcheck.model.codex.records import Record, Restored, message
+from rollcheck.model.codex.records import Record, message
 from rollcheck.model.codex.rollout import Rollout
-from rollcheck.model.records import Json
-from rollcheck.proofs.declaring import Twin, contract
+from rollcheck.proofs.declaring import Mutant, contract
 
 HEADER = {"history_mode": "legacy"}
 
 
-def scanned(records: list[Record]) -> Restored:
+def scan_equals_fold(records: list[Record]) -> bool:
     async def batches() -> AsyncIterator[Iterable[Record]]:
         yield records[::-1]
 
-    return finished(Store.reconstruction_type(HEADER).scan(batches()))
-
-
-def folded(records: list[Record]) -> Restored:
     fold = Rollout(HEADER, is_boundary)
     for record in records:
         fold.feed(record)
-    return fold.restored()
+    return finished(Store.reconstruction_type(HEADER).scan(batches())) == fold.restored()
 
 
 def event(kind: str, **payload: object) -> Record:
@@ -43,7 +38,7 @@ def prompt(text: str) -> Record:
 
 
 def checkpoint(text: str, number: int) -> Record:
-    replacement: list[Json] = [message("user", text)]
+    replacement = [message("user", text)]
     return event("compacted", message=text, replacement_history=replacement, window_number=number)
 
 
@@ -65,9 +60,9 @@ def move(kind: str, number: int, name: str) -> list[Record]:
 
 @contract(
     "a turn, then 3 turns, compactions or rollbacks; any positive counts and window numbers",
-    Twin(Store, "reconstruction_type", mutants.OldestCheckpointWins),
-    Twin(Store, "reconstruction_type", mutants.DiscardedCheckpointEndsReplay),
-    Twin(Store, "reconstruction_type", mutants.RollbackCountsEveryTurn),
+    Mutant(Store, "reconstruction_type", mutants.OldestCheckpointWins),
+    Mutant(Store, "reconstruction_type", mutants.DiscardedCheckpointEndsReplay),
+    Mutant(Store, "reconstruction_type", mutants.RollbackCountsEveryTurn),
 )
 def scan_equals_fold_across_turns(a: Move, b: Move, c: Move) -> bool:
     """Scanning back to the newest surviving checkpoint restores what folding every record does.
@@ -75,8 +70,7 @@ def scan_equals_fold_across_turns(a: Move, b: Move, c: Move) -> bool:
     pre: a[1] > 0 and b[1] > 0 and c[1] > 0
     post: _
     """
-    records = move("turn", 0, "0") + move(*a, "a") + move(*b, "b") + move(*c, "c")
-    return scanned(records) == folded(records)
+    return scan_equals_fold(move("turn", 0, "0") + move(*a, "a") + move(*b, "b") + move(*c, "c"))
 
 
 class StopsAtAnyCheckpoint(Reconstruction):
@@ -103,9 +97,9 @@ def piece(kind: Piece, number: int, name: str) -> Record:
 
 @contract(
     "a prompt, then 3 checkpoints, world states, contexts or turn starts; any numbers",
-    Twin(Store, "reconstruction_type", StopsAtAnyCheckpoint),
-    Twin(Store, "reconstruction_type", mutants.ReferenceSurvivesCheckpoint),
-    Twin(Store, "reconstruction_type", mutants.PatchesIgnored),
+    Mutant(Store, "reconstruction_type", StopsAtAnyCheckpoint),
+    Mutant(Store, "reconstruction_type", mutants.ReferenceSurvivesCheckpoint),
+    Mutant(Store, "reconstruction_type", mutants.PatchesIgnored),
 )
 def scan_equals_fold_within_turn(a: Piece, b: Piece, c: Piece, n: tuple[int, int, int]) -> bool:
     """Scan and fold agree on history, window and baselines, in whatever order these were written.
@@ -113,5 +107,4 @@ def scan_equals_fold_within_turn(a: Piece, b: Piece, c: Piece, n: tuple[int, int
     post: _
     """
     pieces = [piece(a, n[0], "a"), piece(b, n[1], "b"), piece(c, n[2], "c")]
-    records = [prompt("0"), *pieces, event("token_count", info={"total": 1})]
-    return scanned(records) == folded(records)
+    return scan_equals_fold([prompt("0"), *pieces, event("token_count", info={"total": 1})])

@@ -11,7 +11,7 @@ from rollcheck.impl.world import difference
 from rollcheck.model.codex import rollout
 from rollcheck.model.codex.records import Window, message
 from rollcheck.model.records import Json
-from rollcheck.proofs.declaring import Twin, contract
+from rollcheck.proofs.declaring import Mutant, contract
 
 
 def wrapping(window: Window, new_id: str) -> Window:
@@ -26,8 +26,8 @@ def chained_to_first(window: Window, new_id: str) -> Window:
 
 @contract(
     "every 64-bit number",
-    Twin(session, "advanced", wrapping),
-    Twin(session, "advanced", chained_to_first),
+    Mutant(session, "advanced", wrapping),
+    Mutant(session, "advanced", chained_to_first),
 )
 def window_advances(number: int) -> bool:
     """Advancing adds one and saturates, keeps the first id, and makes the current id previous.
@@ -55,8 +55,8 @@ Id = Literal["absent", "empty", "given"]
 
 @contract(
     "3 items",
-    Twin(history, "with_ids", one_id_for_all),
-    Twin(history, "with_ids", all_renamed),
+    Mutant(history, "with_ids", one_id_for_all),
+    Mutant(history, "with_ids", all_renamed),
 )
 def ids_assigned_once(kinds: tuple[Id, Id, Id]) -> bool:
     """Each item ends with an id of its own, keeps one that it had, and is otherwise unchanged.
@@ -84,7 +84,7 @@ def last_call_only(items: list[Json]) -> list[Json]:
 Exchange = Literal["message", "call", "answered-call"]
 
 
-@contract("3 messages or calls", Twin(history, "paired", last_call_only))
+@contract("3 messages or calls", Mutant(history, "paired", last_call_only))
 def every_call_answered(exchanges: tuple[Exchange, Exchange, Exchange]) -> bool:
     """The model is sent history with one output after each call, and nothing else added.
 
@@ -119,7 +119,7 @@ def state(shape: Shape, number: int) -> Json:
     return {"kept": 0, "key": inner}
 
 
-@contract("two levels, 5 shapes a side; any numbers", Twin(world, "difference", no_deletions))
+@contract("two levels, 5 shapes a side; any numbers", Mutant(world, "difference", no_deletions))
 def world_patch_round_trips(old_shape: Shape, a: int, new_shape: Shape, b: int) -> bool:
     """The patch between two world states turns one into the other, in reference and model alike.
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from rollcheck.cli import app
 from rollcheck.model.errors import HarnessError
 from rollcheck.proofs import prover
-from rollcheck.proofs.declaring import Contract, Twin
+from rollcheck.proofs.declaring import Contract, Mutant
 
 HERE = sys.modules[__name__]
 
@@ -62,26 +62,26 @@ def misspelt(n: int) -> bool:
     return double(n) == 1
 
 
-def prove(monkeypatch, check, twin):
-    contract = Contract(check, "any number", (Twin(HERE, "double", twin),))
+def prove(monkeypatch, check, mutant):
+    contract = Contract(check, "any number", (Mutant(HERE, "double", mutant),))
     monkeypatch.setattr(prover, "CONTRACTS", [contract])
     monkeypatch.setattr(prover, "CONTRACT_COUNT", 1)
     return CliRunner().invoke(app, ["prove", "--timeout", "0.3" if check is endless else "60"])
 
 
-def test_every_contract_is_confirmed_and_every_twin_refuted(cli):
+def test_every_contract_is_confirmed_and_every_mutant_refuted(cli):
     done = cli("prove")
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.endswith("PROVED: 19 of 19 contracts confirmed, 30 of 30 twins refuted\n")
 
 
-def test_a_true_contract_with_a_wrong_twin_holds(monkeypatch):
+def test_a_true_contract_with_a_refuted_mutant_holds(monkeypatch):
     assert prove(monkeypatch, even, wrong).exit_code == 0
     assert double is not wrong
 
 
 @pytest.mark.parametrize(
-    ("check", "twin", "said"),
+    ("check", "mutant", "said"),
     [
         (false, wrong, "false when calling false(7)"),
         (endless, wrong, "found   Not confirmed."),
@@ -91,8 +91,8 @@ def test_a_true_contract_with_a_wrong_twin_holds(monkeypatch):
         (even, stale, "NOT REFUTED: TypeError"),
     ],
 )
-def test_anything_short_of_a_proof_fails(monkeypatch, check, twin, said):
-    result = prove(monkeypatch, check, twin)
+def test_anything_short_of_a_proof_fails(monkeypatch, check, mutant, said):
+    result = prove(monkeypatch, check, mutant)
     assert result.exit_code == 1
     assert said in result.output
     assert "NOT PROVED" in result.output

@@ -4,23 +4,24 @@ The reference gets the same rows from SQL upserts. Nothing here knows about SQL.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from copy import copy
+from typing import Literal
 
 from rollcheck.model.claims import Policy
 from rollcheck.model.codex.records import (
     BAD,
     BLANK,
     IN_PROGRESS,
+    TERMINALS,
     ItemRow,
     Position,
     Record,
     TurnRow,
     texts,
 )
-from rollcheck.model.copying import copy
 from rollcheck.model.records import Json
 
-Verdict = Literal[
+LineAction = Literal[
     "apply",  # Move past the line, take its ordinal and change rows.
     "consume",  # Move past the line and take its ordinal.
     "skip",  # Move past the line.
@@ -29,7 +30,7 @@ Verdict = Literal[
 ]
 
 
-def verdict(policy: Policy, record: Record, expected: int, pending: int) -> Verdict:
+def verdict(policy: Policy, record: Record, expected: int, pending: int) -> LineAction:
     """What a policy does with a line, given the bad lines that are `pending` before it."""
     ordinal, bad = record.ordinal, record.kind == BAD
     if record.kind == BLANK:
@@ -56,86 +57,75 @@ def verdict(policy: Policy, record: Record, expected: int, pending: int) -> Verd
     return "hold" if bad or undated else "apply"
 
 
-class Summary(NamedTuple):
-    """The items of a turn that could summarise it, each as (creation ordinal, id)."""
+def summary_of(items: Iterable[ItemRow], ended: bool) -> tuple[str | None, str | None]:
+    """The ids of a turn's first prompt and last final answer.
 
-    user: tuple[int, str] | None = None
-    final: tuple[int, str] | None = None
-    unphased: tuple[int, str] | None = None
-
-
-NO_ITEMS = Summary()
-
-
-def summary_of(items: Iterable[ItemRow]) -> Summary:
-    user = final = unphased = None
-    for item in items:
-        mark = item.ordinal, item.item_id
-        if item.item_type == "userMessage":
-            user = min(user or mark, mark)
-        elif item.item_type == "agentMessage" and item.phase == "final_answer":
-            final = max(final or mark, mark)
-        elif item.item_type == "agentMessage" and item.phase is None:
-            unphased = max(unphased or mark, mark)
-    return Summary(user, final, unphased)
+    If the turn ended with no final answer, an answer that has no phase stands in.
+    """
+    ordered = sorted(items, key=lambda item: (item.ordinal, item.item_id))
+    prompts = [item.item_id for item in ordered if item.item_type == "userMessage"]
+    answers = [item for item in ordered if item.item_type == "agentMessage"]
+    finals = [item.item_id for item in answers if item.phase == "final_answer"]
+    if ended and not finals:
+        finals = [item.item_id for item in answers if item.phase is None]
+    return prompts[0] if prompts else None, finals[-1] if finals else None
 
 
 def next_turn(
-    row: TurnRow | None, record: Record, at: Position, end: int, summary: Summary
+    row: TurnRow | None, record: Record, at: Position, end: int, items: Iterable[ItemRow] = ()
 ) -> TurnRow:
-    """The row after a turn event on the line that spans `at.offset` to `end`."""
-    if row is not None and row.status != IN_PROGRESS:
+    """The row after a turn event on the line from `at.offset` to `end`, given the turn's items."""
+    event, ended = record.payload, record.kind in TERMINALS
+    row = row or TurnRow(event["turn_id"], at.ordinal, at.offset)
+    if row.status != IN_PROGRESS:
         return row
-    event = record.payload
-    terminal = record.kind != "task_started"
-    error = event.get("error") if record.kind == "task_complete" else None
-    if record.kind == "task_complete":
-        status = "completed" if error is None else "failed"
-    else:
-        status = "interrupted" if terminal else IN_PROGRESS
-    user, final = (row.first_user_item_id, row.final_agent_item_id) if row else (None, None)
-    if user is None and summary.user:
-        user = summary.user[1]
-    answer = summary.final or (summary.unphased if terminal else None)
-    return TurnRow(
-        event["turn_id"],
-        row.ordinal if row else at.ordinal,
-        row.offset if row else at.offset,
-        at.ordinal if terminal else None,
-        end if terminal else None,
-        status,
-        None if error is None else error["message"],
-        event.get("started_at"),
-        event.get("completed_at") if terminal else None,
-        event.get("duration_ms") if terminal else None,
-        user,
-        answer[1] if answer else final,
+    prompt, answer = summary_of(items, ended)
+    row = row._replace(
+        started_at=event.get("started_at"),
+        first_user_item_id=prompt if row.first_user_item_id is None else row.first_user_item_id,
+        final_agent_item_id=row.final_agent_item_id if answer is None else answer,
     )
+    if not ended:
+        return row
+    row = row._replace(
+        end_ordinal=at.ordinal,
+        end_offset=end,
+        completed_at=event.get("completed_at"),
+        duration_ms=event.get("duration_ms"),
+    )
+    if record.kind == "turn_aborted":
+        return row._replace(status="interrupted")
+    if event.get("error") is not None:
+        return row._replace(status="failed", error=event["error"]["message"])
+    return row._replace(status="completed")
 
 
 def next_item(row: ItemRow | None, record: Record, ordinal: int, text: str) -> ItemRow:
     """The row after an `item_completed`. A duplicate keeps its creation position and time."""
     event, item = record.payload, record.payload["item"]
-    created: int | None
-    if row is not None:
-        position, created = row.ordinal, row.created_at_ms
-    else:
-        position, created = ordinal, event.get("started_at_ms")
-        if created is None:
-            assert record.time is not None
-            created = round(record.time.timestamp() * 1000)
-    kind = item["type"][:1].lower() + item["type"][1:]
-    phase = item.get("phase")
-    return ItemRow(event["turn_id"], item["id"], position, ordinal, created, kind, phase, text)
+    created = row.created_at_ms if row else event.get("started_at_ms")
+    if created is None:
+        assert record.time is not None
+        created = round(record.time.timestamp() * 1000)
+    return ItemRow(
+        turn_id=event["turn_id"],
+        item_id=item["id"],
+        ordinal=row.ordinal if row else ordinal,
+        updated_at_ordinal=ordinal,
+        created_at_ms=created,
+        item_type=item["type"][:1].lower() + item["type"][1:],
+        phase=item.get("phase"),
+        text=text,
+    )
 
 
 def summarised(turn: TurnRow, item: ItemRow) -> TurnRow:
     """The row after one of its items arrives."""
     if turn.status == IN_PROGRESS:
         if item.item_type == "userMessage" and turn.first_user_item_id is None:
-            return TurnRow(*turn[:10], item.item_id, turn.final_agent_item_id)
+            return turn._replace(first_user_item_id=item.item_id)
         if item.item_type == "agentMessage" and item.phase == "final_answer":
-            return TurnRow(*turn[:11], item.item_id)
+            return turn._replace(final_agent_item_id=item.item_id)
     return turn
 
 
@@ -165,10 +155,10 @@ class Projection:
         return Position(self.offset, self.ordinal)
 
     def copy(self) -> "Projection":
-        twin = copy(self)
-        twin.turns = self.turns.copy()
-        twin.items = {turn: items.copy() for turn, items in self.items.items()}
-        return twin
+        other = copy(self)
+        other.turns = self.turns.copy()
+        other.items = {turn: items.copy() for turn, items in self.items.items()}
+        return other
 
     def feed(self, record: Record, length: int) -> None:
         """Take the next line, whose `length` includes its newline."""
@@ -176,34 +166,31 @@ class Projection:
         self.offset_read = end = start + length
         if self.stopped:
             return
-        found = verdict(self.policy, record, self.ordinal, self.pending)
-        if found in ("apply", "consume"):
+        action = verdict(self.policy, record, self.ordinal, self.pending)
+        if action in ("apply", "consume"):
             ordinal = record.ordinal
             assert ordinal is not None
             self.offset, self.ordinal, self.pending = end, ordinal + 1, 0
-            if found == "apply" and ordinal >= self.first_own:
+            if action == "apply" and ordinal >= self.first_own:
                 self.apply(record, ordinal, start, end)
-        elif found == "skip":
+        elif action == "skip":
             self.offset = end
-        elif found == "hold":
+        elif action == "hold":
             self.pending += record.kind != BLANK
         else:
             self.stopped = Position(start, self.ordinal)
 
     def apply(self, record: Record, ordinal: int, start: int, end: int) -> None:
         """Change the rows for a line that the policy has accepted."""
-        kind = record.kind
-        if kind == "item_completed":
-            turn_id, item = record.payload["turn_id"], record.payload["item"]
-            items = self.items.setdefault(turn_id, {})
+        turn_id = record.payload.get("turn_id")
+        if turn_id is None:
+            return
+        if record.kind == "item_completed":
+            items, item = self.items.setdefault(turn_id, {}), record.payload["item"]
             row = next_item(items.get(item["id"]), record, ordinal, self.describe(item))
             items[row.item_id] = row
             if turn_id in self.turns:
                 self.turns[turn_id] = summarised(self.turns[turn_id], row)
-        elif kind in ("task_started", "task_complete", "turn_aborted"):
-            turn_id = record.payload.get("turn_id")
-            if turn_id is not None:
-                held = self.items.get(turn_id)
-                summary = summary_of(held.values()) if held else NO_ITEMS
-                at = Position(start, ordinal)
-                self.turns[turn_id] = next_turn(self.turns.get(turn_id), record, at, end, summary)
+        elif record.kind in ("task_started", *TERMINALS):
+            at, held = Position(start, ordinal), self.items.get(turn_id, {}).values()
+            self.turns[turn_id] = next_turn(self.turns.get(turn_id), record, at, end, held)

@@ -103,15 +103,15 @@ class TurnRow(NamedTuple):
     turn_id: str
     ordinal: int
     offset: int
-    end_ordinal: int | None
-    end_offset: int | None
-    status: str
-    error: str | None
-    started_at: int | None
-    completed_at: int | None
-    duration_ms: int | None
-    first_user_item_id: str | None
-    final_agent_item_id: str | None
+    end_ordinal: int | None = None
+    end_offset: int | None = None
+    status: str = IN_PROGRESS
+    error: str | None = None
+    started_at: int | None = None
+    completed_at: int | None = None
+    duration_ms: int | None = None
+    first_user_item_id: str | None = None
+    final_agent_item_id: str | None = None
 
 
 class ItemRow(NamedTuple):
@@ -127,11 +127,9 @@ class ItemRow(NamedTuple):
 
 def texts(item: Json) -> list[str]:
     """The text parts of a message."""
-    found, content = [], item.get("content")
-    for part in content if type(content) is list else ():
-        if type(part) is dict and type(text := part.get("text")) is str:
-            found.append(text)
-    return found
+    content = item.get("content")
+    parts = content if isinstance(content, list) else []
+    return [p["text"] for p in parts if isinstance(p, dict) and isinstance(p.get("text"), str)]
 
 
 def message(role: str, text: str) -> Json:
@@ -144,17 +142,14 @@ def is_contextual(item: Json) -> bool:
     role = item.get("role")
     if role not in ("user", "developer"):
         return False
-    for part in texts(item):
-        text = part.strip()
-        if not text.startswith(("<", "# ")):
-            continue
-        head, tail = text[:80].lower(), text[-80:].lower()
-        if role == "developer":
-            if head.startswith(tuple(DEVELOPER_MARKERS)):
-                return True
-        elif any(head.startswith(start) and tail.endswith(end) for start, end in USER_MARKERS):
-            return True
-    return False
+    parts = [text.strip().lower() for text in texts(item)]
+    if role == "developer":
+        return any(text.startswith(start) for text in parts for start in DEVELOPER_MARKERS)
+    return any(
+        text.startswith(start) and text.endswith(end)
+        for text in parts
+        for start, end in USER_MARKERS
+    )
 
 
 def is_summary(item: Json) -> bool:

@@ -9,12 +9,13 @@ so a late duplicate cannot merge two turns.
 """
 
 from collections.abc import Callable
+from copy import copy
+from math import ceil
 from typing import Any, NamedTuple
 
 from rollcheck.model.claims import USER_BUDGET
 from rollcheck.model.codex import records
 from rollcheck.model.codex.records import Record, Restored, Window, message, texts
-from rollcheck.model.copying import copy
 from rollcheck.model.records import Json
 
 
@@ -37,11 +38,9 @@ class Turn(NamedTuple):
     own_context: Json | None = None  # and the newest that names no other turn.
 
 
-class Entry(NamedTuple):
-    """A model item in history."""
-
+class HistoryItem(NamedTuple):
     item: Json
-    boundary: bool
+    boundary: bool  # It starts a user turn.
 
 
 def merged(base: Any, patch: Any) -> Any:
@@ -79,7 +78,7 @@ def kept_prompts(history: list[Json]) -> list[str]:
     """The user texts that a compaction keeps, oldest first."""
     prompts = ["\n".join(filter(None, texts(item))) for item in history if records.is_prompt(item)]
     kept: list[str] = []
-    room = USER_BUDGET
+    room = USER_BUDGET  # In tokens, of 4 bytes each.
     while prompts and room > 0:
         data = prompts.pop().encode()
         excess = len(data) - 4 * room
@@ -87,13 +86,13 @@ def kept_prompts(history: list[Json]) -> list[str]:
             head, tail = (
                 part.decode(errors="ignore") for part in (data[: 2 * room], data[-2 * room :])
             )
-            data, room = f"{head}…{-(-excess // 4)} tokens truncated…{tail}".encode(), 0
+            data, room = f"{head}…{ceil(excess / 4)} tokens truncated…{tail}".encode(), 0
         kept.append(data.decode())
-        room -= -(-len(data) // 4)
+        room -= ceil(len(data) / 4)
     return kept[::-1]
 
 
-def rolled_back(history: list[Entry], turns: int) -> list[Entry]:
+def rolled_back(history: list[HistoryItem], turns: int) -> list[HistoryItem]:
     starts = [index for index, entry in enumerate(history) if entry.boundary]
     if turns == 0 or not starts:
         return history
@@ -113,7 +112,7 @@ class Rollout:
         self.header = header
         self.is_boundary = is_boundary
         self.undoable = header.get("history_mode") != "paginated"
-        self.history: list[Entry] = []
+        self.history: list[HistoryItem] = []
         self.baselines = Baselines()
         self.tokens: Json | None = None
         self.turn = Turn(None, self.baselines, 0)
@@ -123,50 +122,48 @@ class Rollout:
         self.journal: list[Record] = []
 
     def copy(self) -> "Rollout":
-        twin = copy(self)
-        twin.history, twin.earlier = self.history[:], self.earlier[:]
-        twin.journal = self.journal[:]
-        return twin
+        other = copy(self)
+        other.history, other.earlier = self.history.copy(), self.earlier.copy()
+        other.journal = self.journal.copy()
+        return other
 
     def feed(self, record: Record) -> None:
-        kind, payload = record.kind, record.payload
-        if kind == "response_item" or kind == "inter_agent_communication":
+        kind, payload, turn = record.kind, record.payload, self.turn
+        if kind in ("response_item", "inter_agent_communication"):
             self._change_history(record)
-            if record.boundary and not self.turn.user:
-                self.turn = Turn(*self.turn[:3], True, *self.turn[4:])
+            if record.boundary:
+                self.turn = turn._replace(user=True)
+        elif kind == "user_message":
+            self.turn = turn._replace(user=True)
         elif kind == "task_started":
             self._begin(payload["turn_id"])
         elif kind == "token_count":
             self.tokens = payload.get("info") or self.tokens
         elif kind == "turn_context":
-            own = self.turn.id is None or payload.get("turn_id") in (None, self.turn.id)
-            own_context = payload if own else self.turn.own_context
-            self.turn = Turn(*self.turn[:5], payload, own_context)
-        elif kind in records.TERMINALS:
-            turn = self.turn
-            if turn.context is not turn.own_context and payload.get("turn_id") == turn.id:
-                self.turn = turn._replace(context=turn.own_context)
-        elif kind == "user_message":
-            self.turn = self.turn._replace(user=True)
+            own = turn.id is None or payload.get("turn_id") in (None, turn.id)
+            own_context = payload if own else turn.own_context
+            self.turn = turn._replace(context=payload, own_context=own_context)
+        elif kind in records.TERMINALS and payload.get("turn_id") == turn.id:
+            self.turn = turn._replace(context=turn.own_context)
         elif kind == "world_state":
             world = next_world(self.baselines.world, payload)
             self.baselines = self.baselines._replace(world=world)
             if payload["full"]:
-                self.turn = self.turn._replace(full_world=True)
+                self.turn = turn._replace(full_world=True)
         elif kind == "compacted":
             self._change_history(record)
             self.baselines = after_checkpoint(self.baselines, payload)
-            self.turn = Turn(*self.turn[:4])
+            self.turn = turn._replace(full_world=False, context=None, own_context=None)
         elif kind == "thread_rolled_back":
             self._roll_back(record)
 
     def restored(self) -> Restored:
         found = self._settled()
         first = valid_id((self.header.get("context_window") or {}).get("window_id"))
-        unnamed = Window(found.checkpoints) if found.unnumbered else Window(0, first, None, first)
+        initial = Window(first=first, current=first)
         return Restored(
             history=[entry.item for entry in self.history],
-            window=found.window or unnamed,
+            window=found.window or (Window(found.checkpoints) if found.unnumbered else initial),
             reference=None if found.rebuilt else found.reference,
             world=found.world,
             tokens=self.tokens,
@@ -175,9 +172,8 @@ class Rollout:
     def _settled(self) -> Baselines:
         """The baselines as they stand if the current turn ends here."""
         turn, found = self.turn, self.baselines
-        changed = turn.context is not None and turn.context is not found.reference
-        if changed and (turn.user or turn.full_world):
-            return Baselines(*found[:4], turn.context, found.world)
+        if turn.context is not None and (turn.user or turn.full_world):
+            return found._replace(reference=turn.context)
         return found
 
     def _begin(self, turn_id: str | None) -> None:
@@ -201,6 +197,7 @@ class Rollout:
         self.turn = Turn(None, self.baselines, len(self.journal))
 
     def _refold(self) -> None:
+        """Fold history again, from the newest record that replaced all of it."""
         start = len(self.journal)
         while start and self.journal[start - 1].payload.get("replacement_history") is None:
             start -= 1
@@ -217,11 +214,12 @@ class Rollout:
         kind, payload = record.kind, record.payload
         if kind == "response_item":
             if payload["type"] in records.ITEM_KINDS and payload.get("role") != "system":
-                self.history.append(Entry(payload, record.boundary))
+                self.history.append(HistoryItem(payload, record.boundary))
         elif kind == "inter_agent_communication":
-            item = {name: payload[name] for name in ("author", "recipient")}
+            sides = {name: payload[name] for name in ("author", "recipient")}
             content = [{"type": "input_text", "text": payload["content"]}]
-            self.history.append(Entry({"type": "agent_message", **item, "content": content}, True))
+            letter = {"type": "agent_message", **sides, "content": content}
+            self.history.append(HistoryItem(letter, boundary=True))
         elif kind == "thread_rolled_back":
             self.history = rolled_back(self.history, payload["num_turns"])
         else:
@@ -230,4 +228,4 @@ class Rollout:
                 prompts = kept_prompts([entry.item for entry in self.history])
                 summary = payload["message"] or records.NO_SUMMARY
                 items = [message("user", text) for text in (*prompts, summary)]
-            self.history = [Entry(item, self.is_boundary(item)) for item in items]
+            self.history = [HistoryItem(item, self.is_boundary(item)) for item in items]

@@ -1,6 +1,7 @@
 """How a checkpoint is installed. These need a target that shows its session and events."""
 
-from typing import Any
+import json
+from math import ceil
 
 from rollcheck.model.calls import Converse
 from rollcheck.model.codex import records
@@ -56,26 +57,27 @@ def baselines_follow_checkpoint(seen: InstallSeen) -> Compare:
     """A full world state and a turn context follow a checkpoint just if it holds the context."""
     if not seen.records:
         return None
-    state = seen.after.state
+    state, following = seen.after.state, seen.records[1:3]
     written = [
         "world_state patch" if record.payload.get("full") is False else record.kind
-        for record in seen.records[1:3]
+        for record in following
         if record.kind in ("world_state", "turn_context")
     ]
     held = any(map(records.is_contextual, state.history))
     expected = ["world_state", "turn_context"] if held else []
-    observed = written if seen.records[1:2] and seen.records[1].kind != "token_count" else []
+    observed = written if following and following[0].kind != "token_count" else []
     return (expected, held, held), (observed, state.world is not None, state.reference is not None)
 
 
 @invariant("window-chain", on=InstallSeen, needs="session-state")
 def window_chain(seen: InstallSeen) -> Compare:
     """An install adds one to the window and history version, chains the ids and clears flags."""
-    old, new = seen.before.state.window, seen.after.state.window
+    before, after = seen.before, seen.after
+    old, new = before.state.window, after.state.window
     fresh = new.current not in (None, old.first, old.current)
     return (
-        (old.number + 1, old.first, old.current, True, False, seen.before.history_version + 1),
-        (*new[:3], fresh, any(seen.after.flags), seen.after.history_version),
+        (old.number + 1, old.first, old.current, True, False, before.history_version + 1),
+        (new.number, new.first, new.previous, fresh, any(after.flags), after.history_version),
     )
 
 
@@ -83,23 +85,12 @@ def window_chain(seen: InstallSeen) -> Compare:
 def tokens_recomputed(seen: InstallSeen) -> Compare:
     """After an install, last usage and prefill are the new history's estimate; the total stays."""
     after = seen.after
-    sizes = [len(after.instructions.encode()), *map(_json_size, after.state.history)]
-    estimate = sum(-(-size // 4) for size in sizes)
+    items = [json.dumps(i, ensure_ascii=False, separators=(",", ":")) for i in after.state.history]
+    estimate = sum(ceil(len(text.encode()) / 4) for text in (after.instructions, *items))
     old, new = seen.before.state.tokens or {}, after.state.tokens or {}
     last = {name: count for name, count in new.get("last_token_usage", {}).items() if count}
-    totals = [info.get("total_token_usage", {}).get("total_tokens", 0) for info in (old, new)]
-    return ({"total_tokens": estimate}, estimate, totals[0]), (last, after.prefill, totals[1])
-
-
-def _json_size(value: Any) -> int:
-    """The length in bytes of a value as compact UTF-8 JSON."""
-    if isinstance(value, str):
-        return len(value.encode()) + 2 + sum(map(value.count, '"\\\n\r\t'))
-    if isinstance(value, dict):
-        return 1 + max(sum(_json_size(k) + _json_size(v) + 2 for k, v in value.items()), 1)
-    if isinstance(value, list):
-        return 1 + max(sum(_json_size(item) + 1 for item in value), 1)
-    return len(str(value))  # None, True and False are as long as null, true and false.
+    old_total, total = (i.get("total_token_usage", {}).get("total_tokens", 0) for i in (old, new))
+    return ({"total_tokens": estimate}, estimate, old_total), (last, after.prefill, total)
 
 
 @invariant("compaction-events-ordered", on=Called, needs="events")

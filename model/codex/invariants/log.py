@@ -13,12 +13,9 @@ LEGACY_EVENTS = ("user_message", "agent_message", "context_compacted", "thread_r
 @invariant("log-append-only", on=LogGrew, needs="rollout")
 def log_append_only(seen: LogGrew) -> Compare:
     """Whole lines that are in the log are never changed or removed."""
-    if seen.after.startswith(seen.before):
-        return True, True
-    kept = seen.before[: seen.before.rfind(b"\n") + 1].split(b"\n")[:-1]
-    return differing(
-        dict(enumerate(kept, 1)), dict(enumerate(seen.after.split(b"\n")[: len(kept)], 1))
-    )
+    *whole, _ = seen.before.split(b"\n")
+    now = seen.after.split(b"\n")[: len(whole)]
+    return differing(dict(enumerate(whole, 1)), dict(enumerate(now, 1)))
 
 
 @invariant("records-on-fresh-lines", on=LogGrew, needs="rollout")

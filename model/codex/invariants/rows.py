@@ -1,9 +1,8 @@
 """What the stored projection must hold."""
 
-from typing import Any
-
-from rollcheck.model.codex.observations import CommitSeen, RowsSeen
-from rollcheck.model.codex.records import IN_PROGRESS, ItemRow
+from rollcheck.model.codex.observations import CommitSeen, Rows, RowsSeen
+from rollcheck.model.codex.projection import Projection
+from rollcheck.model.codex.records import IN_PROGRESS, ItemRow, TurnRow
 from rollcheck.model.invariants.registry import Compare, differing, invariant
 
 
@@ -31,11 +30,11 @@ def projection_within_log(seen: RowsSeen) -> Compare:
 @invariant("terminal-once", on=RowsSeen, needs="rows")
 def terminal_once(seen: RowsSeen) -> Compare:
     """A turn's first terminal event fixes its status and its end for good."""
-    stored = seen.rows.turns
-    ended = {id: row[3:6] for id, row in seen.at_offset.turns.items() if row.status != IN_PROGRESS}
+    model, stored = seen.at_offset.turns, seen.rows.turns
+    ended = {id: _ending(row) for id, row in model.items() if row.status != IN_PROGRESS}
     if not ended or not _comparable(seen):
         return None
-    return differing(ended, {id: stored[id][3:6] if id in stored else ended[id] for id in ended})
+    return differing(ended, ended | {id: _ending(stored[id]) for id in ended if id in stored})
 
 
 @invariant("creation-stable", on=RowsSeen, needs="rows")
@@ -43,30 +42,28 @@ def creation_stable(seen: RowsSeen) -> Compare:
     """A turn or item keeps the position of the record that created it."""
     if not _comparable(seen):
         return None
-    if seen.rows.turns == seen.at_offset.turns and seen.rows.items == seen.at_offset.items:
-        return True, True
-    expected, stored = (
-        {id: row.ordinal for id, row in (turns | _flat(items)).items()}
-        for turns, items in ((seen.at_offset.turns, seen.at_offset.items), seen.rows[1:])
-    )
-    return differing(expected, expected | {id: stored[id] for id in expected if id in stored})
+    created = {id: row.ordinal for id, row in _by_id(seen.at_offset).items()}
+    stored = _by_id(seen.rows)
+    return differing(created, created | {id: stored[id].ordinal for id in created if id in stored})
 
 
 @invariant("rows-equal-log", on=RowsSeen, needs="rows")
 def rows_equal_log(seen: RowsSeen) -> Compare:
     """The stored rows are exactly those of the log up to the stored position."""
-    rows, model = seen.rows, seen.at_offset
-    if rows.items == model.items:
-        return differing(model.turns, rows.turns)
-    return differing(model.turns | _flat(model.items), rows.turns | _flat(rows.items))
+    return differing(_by_id(seen.at_offset), _by_id(seen.rows))
 
 
 def _comparable(seen: RowsSeen) -> bool:
     return seen.rows.position == seen.at_offset.position
 
 
-def _flat(items: dict[str, dict[str, ItemRow]]) -> dict[str, Any]:
-    return {f"{turn}/{id}": row for turn, rows in items.items() for id, row in rows.items()}
+def _ending(row: TurnRow) -> tuple[int | None, int | None, str]:
+    return row.end_ordinal, row.end_offset, row.status
+
+
+def _by_id(rows: Rows | Projection) -> dict[str, TurnRow | ItemRow]:
+    items = {f"{turn}/{id}": row for turn, held in rows.items.items() for id, row in held.items()}
+    return {**rows.turns, **items}
 
 
 @invariant("commit-advances", on=CommitSeen, needs="commits")
@@ -78,8 +75,7 @@ def commit_advances(seen: CommitSeen) -> Compare:
         for key, position in after.items()
         if before.get(key) != position
     ]
-    if len(moves) == 1 and moves[0][0] < moves[0][1]:
+    if len(moves) == 1 and all(old < new for old, new in moves):
         return True, True
-    return "one offset moves forwards", [
-        f"from {old} to {new}" for old, new in moves
-    ] or "none moved"
+    observed = [f"from {old} to {new}" for old, new in moves]
+    return "one offset moves forwards", observed or "none moved"

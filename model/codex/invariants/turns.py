@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rollcheck.model.codex.observations import LogGrew, TurnSeen
+from rollcheck.model.codex.observations import Inner, LogGrew, TurnSeen
 from rollcheck.model.codex.records import is_contextual, texts
 from rollcheck.model.invariants.registry import Compare, differing, invariant
 from rollcheck.model.observations import ResumeSeen
@@ -10,6 +10,7 @@ from rollcheck.model.records import Json
 from rollcheck.model.script import TOKENS_HIGH
 
 NEEDS = "session-state rollout"
+FLAGS = ("compaction_due", "reminded")  # What the first of a session's flags mean.
 USAGE = dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), int)
 USAGE |= {"reasoning_output_tokens": int, "total_tokens": int}
 TIMES = {"turn_id": str, "started_at": int, "completed_at": int, "duration_ms": int}
@@ -52,12 +53,9 @@ def records_well_formed(seen: TurnSeen) -> Compare:
         elif record.kind in REQUIRED:
             flaws += _lacking(record.payload, REQUIRED[record.kind], record.kind)
     end = seen.records[-1].payload if seen.records else {}
-    if (
-        end
-        and not flaws
-        and end.get("duration_ms") != 1000 * (end["completed_at"] - end["started_at"])
-    ):
-        flaws.append("duration_ms")
+    if end and not flaws:
+        seconds = end["completed_at"] - end["started_at"]
+        flaws = [] if end.get("duration_ms") == 1000 * seconds else ["duration_ms"]
     return [], flaws
 
 
@@ -66,7 +64,8 @@ def header_well_formed(seen: LogGrew) -> Compare:
     """A new log starts with a header that has the fields that Codex requires."""
     if seen.before or not seen.lines:
         return None
-    return [], _lacking(seen.lines[0][1].payload, REQUIRED["session_meta"], "session_meta")
+    _, header = seen.lines[0]
+    return [], _lacking(header.payload, REQUIRED["session_meta"], "session_meta")
 
 
 @invariant("turn-is-recorded", on=TurnSeen, needs=NEEDS)
@@ -113,29 +112,33 @@ def usage_adds_up(seen: TurnSeen) -> Compare:
     spent = [move.tokens for move in script.moves if move.kind in ("call", "answer")]
     kinds = [request.kind for request in seen.outcome.requests]
     counts = [record.payload for record in seen.records if record.kind == "token_count"]
-    total = _usage(before.state.tokens, "total")[1] + sum(spent)
+    _, earlier = _usage(before, "total")
+    total = earlier + sum(spent)
     expected: Json = {"total": (total, total), "rate limits": len(spent) * script.floats}
     observed: Json = {
-        "total": _usage(after.state.tokens, "total"),
+        "total": _usage(after, "total"),
         "rate limits": sum(bool(count.get("rate_limits")) for count in counts),
     }
     if script.prompt is not None:
-        expected["compacts first"], observed["compacts first"] = (
-            before.flags[0],
-            kinds[0] == "summary",
-        )
+        expected["compacts first"] = _flag(before, "compaction_due")
+        observed["compacts first"] = kinds[0] == "summary"
     if script.prompt is not None and script.ending == "completed":
         prefilled = before.prefill is not None or "summary" in kinds
-        over = spent[-1] == TOKENS_HIGH
-        expected["last"] = (spent[-1], spent[-1]), spent[-1] if prefilled else None, over, over
-        observed["last"] = _usage(after.state.tokens, "last"), after.prefill, *after.flags[:2]
+        last, over = spent[-1], spent[-1] == TOKENS_HIGH
+        due, reminded = _flag(after, "compaction_due"), _flag(after, "reminded")
+        expected["last"] = (last, last), last if prefilled else None, over, over
+        observed["last"] = _usage(after, "last"), after.prefill, due, reminded
     expected["reminders"] = spent.count(TOKENS_HIGH)
     observed["reminders"] = sum(e.name == "token_budget_reminder" for e in seen.outcome.events)
     return differing(expected, observed)
 
 
-def _usage(info: Json | None, which: str) -> tuple[int, int]:
-    usage = (info or {}).get(f"{which}_token_usage", {})
+def _flag(inner: Inner, name: str) -> bool | None:
+    return dict(zip(FLAGS, inner.flags, strict=False)).get(name)
+
+
+def _usage(inner: Inner, which: str) -> tuple[int, int]:
+    usage = (inner.state.tokens or {}).get(f"{which}_token_usage", {})
     return usage.get("input_tokens", 0), usage.get("total_tokens", 0)
 
 
@@ -145,10 +148,8 @@ def compaction_due_after_resume(seen: ResumeSeen) -> Compare:
     inner = seen.resumed.inner
     if inner is None or inner.history_version:  # It never left memory.
         return None
-    return (None, _usage(inner.state.tokens, "last")[1] >= TOKENS_HIGH), (
-        inner.prefill,
-        inner.flags[0],
-    )
+    _, used = _usage(inner, "last")
+    return (None, used >= TOKENS_HIGH), (inner.prefill, _flag(inner, "compaction_due"))
 
 
 @invariant("context-sent-once", on=TurnSeen, needs=NEEDS)
@@ -175,6 +176,4 @@ def resume_restores_session(seen: ResumeSeen) -> Compare:
     live, resumed = seen.live.inner, seen.resumed.inner
     if live is None or resumed is None or seen.thread.untold:
         return None
-    if live.state == resumed.state:
-        return True, True
     return differing(live.state._asdict(), resumed.state._asdict())

@@ -14,13 +14,14 @@ def prove(
         list[str] | None, Argument(metavar="[CONTRACT]...", help="Prove only these.")
     ] = None,
     timeout: Annotated[
-        float, Option(min=0.001, max=86_400, help="CPU seconds for each contract and each twin.")
+        float, Option(min=0.001, max=86_400, help="CPU seconds for each contract and each mutant.")
     ] = 120,
     verbose: Annotated[
-        bool, Option("--verbose", "-v", help="Show claims, bounds and each twin's counterexample.")
+        bool,
+        Option("--verbose", "-v", help="Show claims, bounds and counterexamples."),
     ] = False,
 ) -> None:
-    """Have CrossHair confirm the contracts, and refute a wrong twin of each."""
+    """Have CrossHair confirm the contracts, and refute a mutant of each."""
     from rollcheck.proofs import prover
 
     proofs = []
@@ -28,10 +29,10 @@ def prove(
         proofs.append(prover.prove(contract, timeout))
         print(*prover.proof_lines(proofs[-1], verbose), sep="\n", flush=True)
     held = all(proof.holds for proof in proofs)
-    twins = sum(len(proof.twins) for proof in proofs)
+    refuted = [tried.refuted for proof in proofs for _, tried in proof.mutants]
     print(
         f"{'PROVED' if held else 'NOT PROVED'}: "
         f"{sum(proof.confirmed for proof in proofs)} of {len(proofs)} contracts confirmed, "
-        f"{twins - sum(len(proof.survivors) for proof in proofs)} of {twins} twins refuted"
+        f"{sum(refuted)} of {len(refuted)} twins refuted"
     )
     raise typer.Exit(0 if held else 1)
