@@ -226,7 +226,10 @@ class Session:
             try:
                 await self.projector.catch_up()
             except (OSError, sqlite3.Error, Stopped) as error:
-                await self.agent.emit({"type": "projection_failed", "message": str(error)})
+                await self.projection_failed(error)
+
+    async def projection_failed(self, error: Exception) -> None:
+        await self.agent.emit({"type": "projection_failed", "message": str(error)})
 
     # Compaction
 

@@ -33,8 +33,11 @@ class Writer:
     async def repair(self) -> None:
         """End a torn line, so that it costs no later record, and make what is there durable."""
         await self.terminate_tail()
-        await self.logs.sync(self.name)
+        await self.make_durable()
         self.size = await self.disk.size(self.name)
+
+    async def make_durable(self) -> None:
+        await self.logs.sync(self.name)
 
     async def terminate_tail(self) -> None:
         size = await self.disk.size(self.name)
@@ -51,13 +54,15 @@ class Writer:
                     return highest
         return highest
 
+    def keeps(self, kind: str) -> bool:
+        """A paginated log holds messages as items, and a legacy one as events."""
+        return kind not in LEGACY_ONLY if self.paginated else kind != "item_completed"
+
     def enqueue(self, kind: str, payload: Json) -> None:
-        if self.paginated:
-            if kind not in LEGACY_ONLY:
-                self.queue.append(wire.encode(kind, payload, self.ordinal, self.now()))
-                self.ordinal += 1
-        elif kind != "item_completed":
-            self.queue.append(wire.encode(kind, payload, None, self.now()))
+        if self.keeps(kind):
+            ordinal = self.ordinal if self.paginated else None
+            self.queue.append(wire.encode(kind, payload, ordinal, self.now()))
+            self.ordinal += self.paginated
 
     async def flush(self) -> bool:
         """Whether everything queued is now on disk."""
@@ -77,7 +82,7 @@ class Writer:
 
     async def write(self, line: bytes) -> None:
         await self.disk.append(self.name, line)
-        await self.logs.sync(self.name)
+        await self.make_durable()
 
     async def recover(self) -> None:
         """After a failed write, drop the queued line if it landed after all."""

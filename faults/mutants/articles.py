@@ -1,5 +1,7 @@
 """The design exactly as it was published, without the rules that make it safe."""
 
+from contextlib import suppress
+
 from rollcheck.faults.mutants import compaction, projection, resuming, writing
 from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl.projector import Projector
@@ -12,12 +14,11 @@ class PublishedWriter(writing.TailNotTerminated, writing.NeverSynced):
     async def repair(self) -> None:
         pass
 
-    async def flush(self) -> bool:
-        while self.queue:
-            try:
-                await self.write(self.queue.popleft())
-            except OSError:
-                continue
+    async def write(self, line: bytes) -> None:
+        with suppress(OSError):
+            await super().write(line)
+
+    async def landed(self, line: bytes) -> bool:
         return True
 
 

@@ -147,13 +147,11 @@ class ProjectionGivenUp(Session):
     failed = False
 
     async def project(self) -> None:
-        if self.projector and not self.failed:
-            try:
-                await self.projector.catch_up()
-            except (OSError, sqlite3.Error):
-                self.failed = True
-            except Stopped:
-                return
+        if not self.failed:
+            await super().project()
+
+    async def projection_failed(self, error: Exception) -> None:
+        self.failed = not isinstance(error, Stopped)
 
 
 @mutant("ancestors-not-projected", breaks="rebuild-equals-incremental")

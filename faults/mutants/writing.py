@@ -23,11 +23,9 @@ class TailNotTerminated(Writer):
 class TailRepairedOnlyAtOpen(Writer):
     """The tail is repaired on resume, but not after a short write that the process survives."""
 
-    async def recover(self) -> None:
-        if await self.landed(self.queue[0]):
-            await self.logs.sync(self.name)
-            self.queue.popleft()
-        self.size, self.unsure = await self.disk.size(self.name), False
+    async def terminate_tail(self) -> None:
+        if not self.unsure:
+            await super().terminate_tail()
 
 
 @mutant("retry-writes-twice", breaks="log-holds-history")
@@ -43,11 +41,11 @@ class LandedCheckedBeforeRepair(Writer):
     """A record that lacks only its newline counts as lost; the repair then completes it."""
 
     async def recover(self) -> None:
-        landed = await self.landed(self.queue[0])
-        await self.repair()
-        if landed:
-            self.queue.popleft()
-        self.unsure = False
+        self.landed_whole = await super().landed(self.queue[0])
+        await super().recover()
+
+    async def landed(self, line: bytes) -> bool:
+        return self.landed_whole
 
 
 @mutant("size-stale-after-repair", breaks="ordinals-rise", hard=True)
@@ -112,11 +110,9 @@ class NeverSynced(Writer):
 class NotSyncedOnOpen(Writer):
     """A resume shows lines that the dead process wrote but never synced, and leaves them so."""
 
-    async def repair(self) -> None:
-        await self.terminate_tail()
+    async def make_durable(self) -> None:
         if self.unsure:
-            await self.logs.sync(self.name)
-        self.size = await self.disk.size(self.name)
+            await super().make_durable()
 
 
 @mutant("ordinal-from-decodable", breaks="projection-catches-up")
@@ -155,12 +151,8 @@ class OrdinalFromLastLine(Writer):
 class LegacyEventsEverywhere(Writer):
     """A paginated log stores the legacy message events as well as the items."""
 
-    def enqueue(self, kind: str, payload: Json) -> None:
-        if self.paginated:
-            self.queue.append(wire.encode(kind, payload, self.ordinal, self.now()))
-            self.ordinal += 1
-        else:
-            super().enqueue(kind, payload)
+    def keeps(self, kind: str) -> bool:
+        return self.paginated or super().keeps(kind)
 
 
 @mutant("tail-rewritten-on-open", breaks="log-append-only")
