@@ -1,14 +1,10 @@
-"""Mistakes in what a turn records, and in what the store accepts."""
+"""Mistakes in what a turn records."""
 
-import re
 
 from rollcheck.faults.mutants.registry import mutant
-from rollcheck.impl import wire
-from rollcheck.impl.logs import Logs
-from rollcheck.impl.ports import StoreError
 from rollcheck.impl.session import Flags, Session
 from rollcheck.impl.store import Store
-from rollcheck.model.codex.records import BAD, Record, Restored
+from rollcheck.model.codex.records import Record, Restored
 from rollcheck.model.records import Json
 
 
@@ -64,36 +60,6 @@ class ContextEveryTurn(Session):
     def record_context(self) -> None:
         self.reference = None
         super().record_context()
-
-
-@mutant("paginated-rollback-accepted", breaks="misuse-declined")
-class PaginatedRollbackAccepted(Store):
-    """A rollback of a paginated thread is acknowledged and does nothing."""
-
-    async def roll_back(self, thread: str, turns: int) -> bool:
-        return bool(self.sessions[thread].projector) or await super().roll_back(thread, turns)
-
-
-@mutant("old-spellings-unknown", breaks="lines-read-by-the-rules")
-class OldSpellingsUnknown(Logs):
-    """The reader knows only today's names for events and fields."""
-
-    @staticmethod
-    def decode(line: bytes) -> Record:
-        old = re.search(rb'"turn_started"|"window_id":\d', line)
-        return Record(BAD, wire.decode(line).ordinal, {}) if old else wire.decode(line)
-
-
-@mutant("projection-fails-silently", breaks="failures-explained")
-class ProjectionFailsSilently(Session):
-    """The client hears that the projection failed, but not why."""
-
-    async def project(self) -> None:
-        try:
-            if self.projector:
-                await self.projector.catch_up()
-        except (OSError, StoreError):
-            await self.agent.emit({"type": "projection_failed"})
 
 
 @mutant("summary-cut", breaks="content-intact")
