@@ -49,8 +49,3 @@ class ListingSeen(NamedTuple):
 class ThreadsSeen(NamedTuple):
     known: list[Thread]
     listed: list[str]
-
-
-class MisuseSeen(NamedTuple):
-    outcome: Outcome
-    mention: str  # What a clear error names.

@@ -96,8 +96,3 @@ class TurnSeen(NamedTuple):
     before: Inner
     after: Inner
     records: list[Record]  # All that it wrote.
-
-
-class LineRead(NamedTuple):
-    expected: tuple[str, bool, int | None, bool]  # Kind, boundary, window number, has a time.
-    record: Record

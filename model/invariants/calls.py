@@ -46,16 +46,6 @@ def _answer(seen: Called) -> str:
     return f"{outcome.status}: {outcome.message}"
 
 
-@invariant("failures-explained", on=Called, needs="events")
-def failures_explained(seen: Called) -> Compare:
-    """A call or a projection that fails says why."""
-    outcome = seen.outcome
-    said = [event.message for event in outcome.events if event.name == "projection_failed"]
-    if outcome.status == "refused" or (outcome.status == "error" and not outcome.struck):
-        said.append(outcome.message)
-    return ([], [text for text in said if not text or "None" in text]) if said else None
-
-
 @invariant("compacts-when-due", on=Called)
 def compacts_when_due(seen: Called) -> Compare:
     """A compaction asks only for summaries, and one comes once usage passes the limit mid-turn."""

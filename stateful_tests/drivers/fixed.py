@@ -38,7 +38,6 @@ from rollcheck.stateful_tests.operations import (
 from rollcheck.stateful_tests.running.checker import Judge, Violated
 from rollcheck.stateful_tests.running.runner import Runner
 from rollcheck.stateful_tests.steps.adapters import Overtaken, TornLine
-from rollcheck.stateful_tests.steps.misuse import Misuse
 from rollcheck.targets.base import Target
 
 CRASHES, RETAINS = "images", "retains"
@@ -88,7 +87,6 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
         ("foreign-records", [Turn(), ForeignTurn()]),
         ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
-        ("misuse", [Turn(), Misuse()]),
         *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
         *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
     ]

@@ -1,4 +1,4 @@
 from rollcheck.faults import deaths, edits, errors, rivals
-from rollcheck.stateful_tests.steps import adapters, misuse, sketches
+from rollcheck.stateful_tests.steps import adapters, sketches
 
-__all__ = ["adapters", "deaths", "edits", "errors", "misuse", "rivals", "sketches"]
+__all__ = ["adapters", "deaths", "edits", "errors", "rivals", "sketches"]
