@@ -10,6 +10,8 @@ from rollcheck.reports.matrix import states
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.reports.words import safe
 
+PROPERTIES = ("command", "shard", "target", "target_version", "seed", "scenarios", "crash_states")
+
 
 def case_name(violation: Violation) -> str:
     """The same from run to run, so that a CI system can follow a violation's history."""
@@ -20,15 +22,7 @@ def junit(result: Result, folder: Path) -> bytes:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=safe(f"rollcheck {result.target}"))
     properties = ElementTree.SubElement(suite, "properties")
-    for name in (
-        "command",
-        "shard",
-        "target",
-        "target_version",
-        "seed",
-        "scenarios",
-        "crash_states",
-    ):
+    for name in PROPERTIES:
         value = safe(str(getattr(result, name)))
         ElementTree.SubElement(properties, "property", name=name, value=value)
     outcomes: Counter[str] = Counter()

@@ -1,10 +1,11 @@
 """What a run showed about each invariant, as a whole and under each kind of fault."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from rollcheck.model.results import NO_FAULT, Result, Violation
 
 State = Literal["violated", "known", "held", "not checked"]
+STATES: tuple[State, ...] = get_args(State)  # Worst first.
 
 
 class Cell(NamedTuple):
@@ -44,14 +45,11 @@ def cells(result: Result) -> dict[str, dict[str, Cell]]:
 
 def states(result: Result) -> dict[str, State]:
     """The worst cell of each invariant, worst first."""
-    order: list[State] = ["violated", "known", "held", "not checked"]
-    ranks = {
-        name: min((order.index(cell.state) for cell in row.values()), default=3)
-        for name, row in cells(result).items()
+    worst = {
+        name: min((cell.state for cell in row.values()), key=STATES.index, default=STATES[-1])
+        for name, row in sorted(cells(result).items())
     }
-    return {
-        name: order[ranks[name]] for name in sorted(ranks, key=lambda name: (ranks[name], name))
-    }
+    return dict(sorted(worst.items(), key=lambda entry: STATES.index(entry[1])))
 
 
 def columns(result: Result) -> list[str]:

@@ -14,6 +14,7 @@ from rollcheck.model.records import Json
 from rollcheck.model.results import Evidence, LogLine, Moment, Violation
 
 LANES = ("session", "log", "projectors")
+SESSION, LOG, PROJECTORS = range(len(LANES))
 QUIET = ("log.read", "log.size", "log.list", "log.lock", "log.sync")
 LINES_AROUND, LINES_AT_END = 1, 4
 FLAWS = {
@@ -53,7 +54,7 @@ def stages(violation: Violation) -> list[Stage]:
         last = index == len(evidence.timeline) - 1
         found = marks(moment, [line for line in evidence.log if line.moment == index])
         if last and evidence.offset_projected is not None:
-            found.append((2, Mark(f"at byte {evidence.offset_projected}")))
+            found.append((PROJECTORS, Mark(f"at byte {evidence.offset_projected}")))
         calls.setdefault(moment.step, []).append(Call(moment, rows(found), last))
     faulty = [
         any(step.get("step") in violation.faults for step in nested(each))
@@ -79,26 +80,26 @@ def marks(moment: Moment, written: list[LogLine]) -> list[tuple[int, Mark]]:
     points = moment.points
     synced = max((index for index, point in enumerate(points) if point == "log.sync"), default=-1)
     for index, point in enumerate(points):
-        lane = {"log": 1, "db": 2}.get(point.partition(".")[0], 0)
+        lane = {"log": LOG, "db": PROJECTORS}.get(point.partition(".")[0], SESSION)
         if point.endswith("!"):
             found.append((lane, Mark(point[:-1], "struck")))
         elif point.startswith("log.append"):
             style = "unsynced" if index > synced else ""
             found.append((lane, Mark(point.partition(":")[2] or "append", style)))
         elif point not in QUIET:
-            found.append((lane, Mark(point.partition(".")[2] if lane else point)))
+            found.append((lane, Mark(point if lane == SESSION else point.partition(".")[2])))
     shows_appends = any(point.startswith("log.append") for point in points)
     for line in written:
         if line.flaw:
-            found.append((1, Mark(f"{line.flaw} line at byte {line.offset}", "flawed")))
+            found.append((LOG, Mark(f"{line.flaw} line at byte {line.offset}", "flawed")))
         elif not shows_appends:
-            found.append((1, Mark(line.kind)))
+            found.append((LOG, Mark(line.kind)))
     return found
 
 
 def rows(found: list[tuple[int, Mark]]) -> list[list[list[Mark]]]:
     table: list[list[list[Mark]]] = [[[] for _ in LANES]]
-    previous = 0
+    previous = SESSION
     for lane, mark in found:
         if lane < previous:
             table.append([[] for _ in LANES])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rollcheck.model.results import Result, Violation
-from rollcheck.reports.matrix import states
+from rollcheck.reports.matrix import STATES, states
 
 CONTROLS = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -65,11 +65,7 @@ def headline(result: Result) -> str:
         parts.append(f"{counted(len(result.fixed), 'known failure')} no longer failing")
     if result.errors:
         parts.append(counted(len(result.errors), "harness error"))
-    tally = [
-        f"{found.count(state)} {state}"
-        for state in ("violated", "known", "held", "not checked")
-        if state in found
-    ]
+    tally = [f"{found.count(state)} {state}" for state in STATES if state in found]
     if tally:
         parts.append(f"of {counted(len(found), 'invariant')}, {', '.join(tally)}")
     sentence = "; ".join(parts) or "nothing was checked"
