@@ -1,6 +1,5 @@
 """Mistakes in what a turn records."""
 
-
 from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl.session import Flags, Session
 from rollcheck.impl.store import Store
