@@ -2,15 +2,12 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
 from rollcheck.impl import wire
-from rollcheck.model.codex.records import BAD, BLANK, Record
-
-if TYPE_CHECKING:  # The log tools start faster without the model of conversations.
-    from rollcheck.model.codex.observations import LogFile
+from rollcheck.model.codex.records import BAD, BLANK, LogFile, Record
 
 # The crash images of one execution share nearly all their lines. This is the harness's own:
 # a store must never be handed these records, which it could change.
@@ -40,7 +37,7 @@ def seam(line: bytes) -> int | None:
     return next(whole, None) or max(line.rfind(RECORD_START), 0) or None
 
 
-def header_of(log: "LogFile") -> Record:
+def header_of(log: LogFile) -> Record:
     return decode(log.data.partition(b"\n")[0])
 
 

@@ -11,12 +11,11 @@ import orjson
 
 from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.logs import Span
-from rollcheck.impl.ports import StoreError, T
+from rollcheck.impl.ports import StoreError, T, finished
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Change, Cursor, Stopped, TurnChange, reduce, snapshot
 from rollcheck.logtools.disk import PastLimit
-from rollcheck.logtools.finished import finished
 from rollcheck.logtools.items import ClientFormat, unknown_item
 from rollcheck.logtools.stored import StoredLogs, key_of
 from rollcheck.model.claims import Policy

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from rollcheck.faults.lines import classify
 from rollcheck.impl import wire
 from rollcheck.impl.logs import Logs, Span
-from rollcheck.impl.ports import StoreError
+from rollcheck.impl.ports import StoreError, finished
 from rollcheck.logtools.disk import BLOCK, NoLog, PastLimit, ReadOnlyDisk
-from rollcheck.logtools.finished import finished
 from rollcheck.logtools.paths import named_rollout, relatives
 from rollcheck.model.codex.records import BAD, BLANK, Record
 from rollcheck.model.records import Json

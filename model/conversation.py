@@ -17,7 +17,6 @@ survive there is no floor at all: the thread is forfeit, and only has to agree w
 from collections.abc import Callable, Sequence
 from copy import copy
 
-from rollcheck.model.states import Change
 from rollcheck.model.calls import ListedTurn, Outcome, View
 from rollcheck.model.claims import Claims, Death
 from rollcheck.model.retention import Tokens
@@ -25,7 +24,7 @@ from rollcheck.model.script import (
     tokens_of,
     told_cwd,
 )
-from rollcheck.model.states import State, may_list
+from rollcheck.model.states import Change, State, may_list
 
 
 class Thread:

@@ -7,13 +7,11 @@ turn that ended as planned has done all, and any other turn any prefix.
 from collections.abc import Callable
 from functools import partial
 
-from rollcheck.model.states import Change
-from rollcheck.model.script import Move
 from rollcheck.model.calls import Outcome, Request
 from rollcheck.model.conversation import Thread
 from rollcheck.model.retention import Tokens, Unseen, retained
-from rollcheck.model.script import LONG, TOKEN, Script, tokens_anywhere
-from rollcheck.model.states import State
+from rollcheck.model.script import LONG, TOKEN, Move, Script, tokens_anywhere
+from rollcheck.model.states import Change, State
 
 
 def declined(script: Script, outcome: Outcome) -> bool:

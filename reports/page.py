@@ -16,7 +16,7 @@ from markupsafe import Markup
 from rollcheck.model.results import Result, Violation
 from rollcheck.reports import matrix, timeline, words
 from rollcheck.reports.chart import chart
-from rollcheck.reports.comparison import Comparison, identity
+from rollcheck.reports.comparison import Comparison
 from rollcheck.reports.contrast import contrast
 from rollcheck.reports.histories import side_by_side
 
@@ -47,7 +47,6 @@ def template() -> Template:
         words=words,
         chart=chart,
         contrast=contrast,
-        identity=identity,
         side_by_side=side_by_side,
     )
     return environment.get_template("page.html")
@@ -63,5 +62,5 @@ def grouped(violations: list[Violation]) -> list[Violation]:
 
 def page(result: Result, folder: Path, comparison: Comparison | None = None) -> str:
     result = evolve(result, violations=grouped(result.violations), known=grouped(result.known))
-    new = {identity(each) for each in comparison.new} if comparison else set()
+    new = comparison.new if comparison else []
     return template().render(result=result, folder=folder, comparison=comparison, new=new)

@@ -16,7 +16,7 @@ answered. A real program does not repeat exactly, and Hypothesis needs its draws
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -30,7 +30,7 @@ from rollcheck.faults.storage.base import Disturbed
 from rollcheck.faults.storage.durability import UNSYNCED
 from rollcheck.faults.storage.tears import CUTS
 from rollcheck.model.claims import Policy
-from rollcheck.model.step import STEPS, Step
+from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.choosing.strategies import Await, awaits, operations, steps, values
 from rollcheck.stateful_tests.operations import (
@@ -63,55 +63,58 @@ class Executing(Protocol):
 
 def can(kind: type[Step], after_turns: int = 0) -> Callable[["StoreMachine"], bool]:
     """The target takes this kind of step, and there is something for it to act on."""
-    return lambda self: kind in self.menu.kinds and self.turns >= after_turns
+    return lambda self: kind in self.menu.kinds and self.turns_taken >= after_turns
 
 
 class StoreMachine(RuleBasedStateMachine):
     """Turns, restarts and crashes, which every machine has."""
 
     area: ClassVar[str | None]  # Other steps that name it become rules too. None takes all.
+    # From `for_target`:
+    menu: ClassVar[Menu]
+    new_execution: ClassVar[Callable[[], Executing]]
 
-    def __init__(self, menu: Menu, execution: Executing) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.menu, self.execution = menu, execution
-        self.turns = 0
+        self.execution = type(self).new_execution()
+        self.turns_taken = 0
 
-    def run(self, step: Step) -> None:
-        self.turns += any(isinstance(each, Turn) for each in step.chain())
+    def take_step(self, step: Step) -> None:
+        self.turns_taken += any(isinstance(each, Turn) for each in step.chain())
         with suppress(Disturbed):  # By the harness itself, so the example proves nothing more.
             self.execution.run(step)
 
     @initialize(legacy=values(Start, "legacy"), ordinals=values(DeleteProjection, "ordinals"))
     def begin(self, legacy: bool, ordinals: Policy | None) -> None:
         if ordinals:
-            self.run(DeleteProjection(ordinals))
-        self.run(Start(legacy))
+            self.take_step(DeleteProjection(ordinals))
+        self.take_step(Start(legacy))
 
     @rule(turn=steps(Turn))
     def turn(self, turn: Turn) -> None:
-        self.run(turn)
+        self.take_step(turn)
 
     @precondition(can(Restart, after_turns=1))
     @rule(thread=threads)
     def restart(self, thread: int) -> None:
-        self.run(Restart(thread))
+        self.take_step(Restart(thread))
 
     @precondition(can(Crash))
     @rule(where=awaits(Crash), cut=st.sampled_from(CUTS))
     def crash(self, where: Await, cut: str) -> None:
-        self.run(Crash(where.during, where.at, cut))
+        self.take_step(Crash(where.during, where.at, cut))
 
     @precondition(can(Sweep))
     @rule(during=operations(Sweep))
     def crash_sweep(self, during: Step) -> None:
         """A crash at each await of one operation, each recovered from on its own copy."""
-        self.run(Sweep(during))
+        self.take_step(Sweep(during))
 
     @precondition(can(Inspect, after_turns=1))
     @invariant()
     def resume_equals_live(self) -> None:
         """A process that started now, on a copy of the storage, would have the same history."""
-        self.run(Inspect())
+        self.take_step(Inspect())
 
     def teardown(self) -> None:
         with closing(self.execution), suppress(Disturbed):
@@ -126,23 +129,23 @@ class CheckpointMachine(StoreMachine):
     @precondition(can(Compact, after_turns=1))
     @rule(thread=threads)
     def compact(self, thread: int) -> None:
-        self.run(Compact(thread))
+        self.take_step(Compact(thread))
 
     @precondition(lambda self: "auto-compaction" in self.menu.capabilities)
     @rule(thread=threads, overflow=st.sampled_from(["tool", "answer"]))
     def overflow_the_window(self, thread: int, overflow: str) -> None:
         """It then compacts by itself: in mid-turn after a tool, or else before the next turn."""
-        self.run(Turn(thread, overflow=overflow))
+        self.take_step(Turn(thread, overflow=overflow))
 
     @precondition(can(Cancel))
     @rule(where=awaits(Cancel))
     def cancel(self, where: Await) -> None:
-        self.run(Cancel(where.during, where.at))
+        self.take_step(Cancel(where.during, where.at))
 
     @precondition(can(IoError))
     @rule(where=awaits(IoError), lasting=st.booleans())
     def io_error(self, where: Await, lasting: bool) -> None:
-        self.run(IoError(where.during, where.at, lasting))
+        self.take_step(IoError(where.during, where.at, lasting))
 
 
 class ReconstructionMachine(StoreMachine):
@@ -153,22 +156,22 @@ class ReconstructionMachine(StoreMachine):
     @precondition(can(Fork, after_turns=1))
     @rule(thread=threads, drop=values(Fork, "drop"), subagent=values(Fork, "subagent"))
     def fork(self, thread: int, drop: int, subagent: bool) -> None:
-        self.run(Fork(thread, drop, subagent))
+        self.take_step(Fork(thread, drop, subagent))
 
     @precondition(can(Revert, after_turns=1))
     @rule(thread=threads, turns=st.integers(1, 3))
     def revert(self, thread: int, turns: int) -> None:
-        self.run(Revert(thread, turns))
+        self.take_step(Revert(thread, turns))
 
     @precondition(can(TornTail, after_turns=1))
     @rule(thread=threads, cut=st.sampled_from(["half", "in-character", "before-newline", "zeros"]))
     def torn_tail(self, thread: int, cut: str) -> None:
-        self.run(TornTail(thread, cut))
+        self.take_step(TornTail(thread, cut))
 
     @precondition(can(PowerLoss))
     @rule(where=awaits(PowerLoss), cut=st.sampled_from(CUTS), unsynced=st.sampled_from(UNSYNCED))
     def power_loss(self, where: Await, cut: str, unsynced: str) -> None:
-        self.run(PowerLoss(where.during, where.at, cut, unsynced))
+        self.take_step(PowerLoss(where.during, where.at, cut, unsynced))
 
 
 class ProjectionMachine(StoreMachine):
@@ -184,17 +187,17 @@ class ProjectionMachine(StoreMachine):
         repeated=st.booleans(),
     )
     def duplicate(self, thread: int, event: str, back: int, repeated: bool) -> None:
-        self.run(Duplicate(thread, event, back, repeated))
+        self.take_step(Duplicate(thread, event, back, repeated))
 
     @precondition(can(OrdinalGap, after_turns=1))
     @rule(thread=threads, gap=st.integers(1, 3), bad_lines=st.integers(0, 2))
     def ordinal_gap(self, thread: int, gap: int, bad_lines: int) -> None:
-        self.run(OrdinalGap(thread, gap, bad_lines))
+        self.take_step(OrdinalGap(thread, gap, bad_lines))
 
     @precondition(can(Race))
     @rule(during=operations(Race), projectors=st.integers(1, 2), first=bursts, then=bursts)
     def race(self, during: Step, projectors: int, first: int, then: int) -> None:
-        self.run(Race(during, projectors, first, then))
+        self.take_step(Race(during, projectors, first, then))
 
 
 class InterleavedMachine(CheckpointMachine, ReconstructionMachine, ProjectionMachine):
@@ -206,20 +209,21 @@ class InterleavedMachine(CheckpointMachine, ReconstructionMachine, ProjectionMac
 MACHINES = InterleavedMachine, CheckpointMachine, ReconstructionMachine, ProjectionMachine
 
 
-def completed(machine: type[StoreMachine]) -> type[StoreMachine]:
-    """With a rule for each other step of its area, so that a plugin's step is one too."""
+def for_target(
+    machine: type[StoreMachine], menu: Menu, new_execution: Callable[[], Executing]
+) -> type[StoreMachine]:
+    """It gains a rule for each other step of its area, so that a plugin's step is one too."""
+    members: dict[str, Any] = {"menu": menu, "new_execution": new_execution}
+    for kind in menu.kinds:
+        name = kind.name.replace("-", "_")
+        if machine.area in (None, *kind.area) and not hasattr(machine, name):
+            members[name] = rule(step=steps(kind))(_running(name))
+    return type(machine.__name__, (machine,), members)
 
-    def rule_for(kind: type[Step], name: str) -> Callable[..., None]:
-        def run(self: StoreMachine, step: Step) -> None:
-            self.run(step)
 
-        run.__name__ = name
-        return precondition(can(kind))(rule(step=steps(kind))(run))
+def _running(name: str) -> Callable[[StoreMachine, Step], None]:
+    def run(self: StoreMachine, step: Step) -> None:
+        self.take_step(step)
 
-    names = {kind: kind.name.replace("-", "_") for kind in STEPS.values() if kind.weight}
-    others = {
-        name: rule_for(kind, name)
-        for kind, name in names.items()
-        if machine.area in (None, *kind.area) and not hasattr(machine, name)
-    }
-    return type(machine.__name__, (machine,), others)
+    run.__name__ = name  # As Hypothesis prints it.
+    return run

@@ -20,7 +20,7 @@ from rollcheck.stateful_tests.machines import (
     MACHINES,
     SETTINGS,
     StoreMachine,
-    completed,
+    for_target,
 )
 from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.execution import Execution
@@ -37,13 +37,15 @@ def menu() -> Iterator[Menu]:
 
 @pytest.mark.parametrize("machine", MACHINES)
 def test_machine(machine: type[StoreMachine], menu: Menu) -> None:
-    target, whole = menu.target, completed(machine)
+    target = menu.target
 
-    def begin() -> StoreMachine:
+    def new_execution() -> Execution:
         # Each example has the same credit for images, so that it does the same when run again.
         coverage = Coverage(target.claims)
         images = Novelty(0, effort_for(target.step_seconds).check_images, coverage)
-        return whole(menu, Execution(target.open(), coverage, images.select))
+        return Execution(target.open(), coverage, images.select)
 
     examples = int(os.environ.get("ROLLCHECK_EXAMPLES", "25"))
-    run_state_machine_as_test(begin, settings=settings(SETTINGS, max_examples=examples))
+    run_state_machine_as_test(
+        for_target(machine, menu, new_execution), settings=settings(SETTINGS, max_examples=examples)
+    )

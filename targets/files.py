@@ -9,7 +9,7 @@ from rollcheck.faults.lines import header_of
 from rollcheck.faults.storage.base import Storage
 from rollcheck.faults.storage.naming import is_shared_memory
 from rollcheck.impl.logs import rollout_id
-from rollcheck.model.codex.observations import LogFile, Rows
+from rollcheck.model.codex.records import LogFile, Rows
 from rollcheck.model.errors import HarnessError
 from rollcheck.targets.tables import stored_rows
 

@@ -22,8 +22,9 @@ class Player:
         self.events: list[Event] = []
 
     def struck(self, point: str) -> Answer | None:
-        strike = self.reach(point)
-        return strike and (INTERRUPT if strike.effect == "cancel" else FAIL)
+        if strike := self.reach(point):
+            return INTERRUPT if strike.effect == "cancel" else FAIL
+        return None
 
     def model(self, request: Request) -> Answer | None:
         """None if the script has no more to say."""

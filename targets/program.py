@@ -10,8 +10,7 @@ from abc import abstractmethod
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from rollcheck.faults.storage.gated import STORE
-from rollcheck.faults.storage.gated import Gated
+from rollcheck.faults.storage.gated import STORE, Gated
 from rollcheck.faults.storage.images import Image
 from rollcheck.model.errors import HarnessError
 from rollcheck.targets.base import Target

@@ -111,11 +111,11 @@ class Store(ABC):
         return strike
 
     @contextmanager
-    def reading(self, view: str, *failures: type[Exception]) -> Iterator[None]:
+    def reading(self, view: str, failures: tuple[type[Exception], ...]) -> Iterator[None]:
         interruptions = self.storage.interruptions
         try:
             yield
-        except (Gone, *failures) as error:
+        except failures as error:
             if self.may_exit and type(error) is Gone:
                 raise Exited from None
             self.storage.require_undisturbed(interruptions)

@@ -10,7 +10,7 @@ import sqlite3
 import tempfile
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 from itertools import cycle
 from pathlib import Path
@@ -98,12 +98,14 @@ class Simulated(Storage):
 
     # Storage
 
-    def striking(self, points: Points) -> AbstractContextManager[None]:
+    @contextmanager
+    def striking(self, points: Points) -> Iterator[None]:
         self.commits = []
         if points.projectors:
             self.bursts = cycle(points.projectors.schedule)
             self.burst = next(self.bursts)
-        return super().striking(points)
+        with super().striking(points):
+            yield
 
     def replied(self) -> None:
         if self.points.awaits_end and not self.points.death:

@@ -5,6 +5,8 @@ from collections import deque
 from contextlib import closing
 from pathlib import Path
 
+from attrs import evolve
+
 from rollcheck.faults import sketches
 from rollcheck.faults.lines import classify
 from rollcheck.faults.sketches import Sketch
@@ -18,8 +20,7 @@ from rollcheck.model.codex.records import BAD, BLANK, Record
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests import scenario
-from rollcheck.stateful_tests.operations import Start, Turn
-from rollcheck.stateful_tests.steps.sketches import LogLine, ReadBack
+from rollcheck.stateful_tests.operations import ReadBack, Start, Turn
 
 BEFORE, AFTER = 60, 20  # Lines around the finding to start from.
 # Stands for whatever came earlier, such as the original of a repeated record.
@@ -92,7 +93,7 @@ def case_of(finding: Finding, release: str) -> list[Step] | None:
     if "start" not in (each.kind for each in series) and any("-shown" in s.kind for s in series):
         series.insert(0, Sketch("start"))
     opening = [] if paginated else [Start(legacy=True)]
-    return [*opening, Turn(), *(LogLine(*each) for each in series), ReadBack()]
+    return [*opening, Turn(), *series, ReadBack()]
 
 
 def _undoes_own_turn(series: list[Sketch]) -> bool:
@@ -116,7 +117,7 @@ def sketched(finding: Finding) -> tuple[bool, list[Sketch]]:
             member = None if record.kind in records.TERMINALS else identity(record)
             if near and record.kind != BLANK:
                 sketch = _sketch(record, line, expected if span.paginated else None)
-                series.append(sketch._replace(again=member is not None and member in ids))
+                series.append(evolve(sketch, again=member is not None and member in ids))
             ids.add(member)
             if record.kind != BAD and record.ordinal is not None:
                 expected = max(expected, record.ordinal + 1)

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollcheck.impl.logs import Span
-from rollcheck.impl.ports import StoreError
+from rollcheck.impl.ports import StoreError, finished
 from rollcheck.logtools.audit.databases import connect
 from rollcheck.logtools.audit.findings import Audited, Finding, Place, only
 from rollcheck.logtools.audit.outline import Outline
 from rollcheck.logtools.audit.scan import Scan
 from rollcheck.logtools.disk import NoLog, PastLimit
-from rollcheck.logtools.finished import finished
 from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.codex import releases
 from rollcheck.model.codex.releases import Release, policy_of

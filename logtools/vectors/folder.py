@@ -12,7 +12,7 @@ from cattrs import BaseValidationError, transform_error
 from rollcheck.logtools.vectors import releases
 from rollcheck.logtools.vectors.cases import CASES
 from rollcheck.logtools.vectors.vector import FIELDS, POLICIES, Vector, build
-from rollcheck.model.codex.observations import LogFile
+from rollcheck.model.codex.records import LogFile
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.reports.files import CONVERTER

@@ -9,10 +9,10 @@ import orjson
 from rollcheck.faults.lines import header_of
 from rollcheck.logtools.vectors.cases import CASES
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex.observations import LogFile, Rows
+from rollcheck.model.codex.records import LogFile, Rows
 from rollcheck.model.records import Json
-from rollcheck.model.runner import Runner
-from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.stateful_tests.running.folds import Fold
 from rollcheck.targets.reference import ReferenceTarget
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rollcheck.model.calls import Outcome, View
 from rollcheck.model.codex.projection import Projection
-from rollcheck.model.codex.records import ItemRow, Position, Record, Restored, TurnRow
+from rollcheck.model.codex.records import Position, Record, Restored, Rows
 from rollcheck.model.conversation import Thread
 from rollcheck.model.retention import Tokens
 from rollcheck.model.script import Script
@@ -25,20 +25,6 @@ class Commit(NamedTuple):
 
     before: dict[str, Position]
     after: dict[str, Position]
-
-
-class Rows(NamedTuple):
-    """The stored projection of one rollout file."""
-
-    position: Position | None
-    turns: dict[str, TurnRow]
-    items: dict[str, dict[str, ItemRow]]
-
-
-class LogFile(NamedTuple):
-    name: str
-    data: bytes
-    end: int | None = None  # Where an ancestor's share of the thread ends.
 
 
 class LogGrew(NamedTuple):
@@ -96,8 +82,3 @@ class TurnSeen(NamedTuple):
     before: Inner
     after: Inner
     records: list[Record]  # All that it wrote.
-
-
-class LineRead(NamedTuple):
-    expected: tuple[str, bool, int | None, bool]  # Kind, boundary, window number, has a time.
-    record: Record

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from rollcheck.model.capabilities import Capability
 from rollcheck.faults.mutants import MUTANTS
+from rollcheck.model.capabilities import ALWAYS, CAPABILITIES, DECLARED, STORAGE, Capability
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.step import STEPS, Step
 

@@ -11,7 +11,6 @@ from hypothesis import Phase, Verbosity
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.stateful import run_state_machine_as_test
 
-from rollcheck.stateful_tests.machines import SETTINGS
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests import plugins, scenario
 from rollcheck.stateful_tests.choosing.menu import Menu, selected
@@ -20,7 +19,12 @@ from rollcheck.stateful_tests.drivers.corpus import Corpus
 from rollcheck.stateful_tests.drivers.fixed import run_fixed
 from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 from rollcheck.stateful_tests.drivers.replay import noting_misses
-from rollcheck.stateful_tests.machines import MACHINES, StoreMachine, completed
+from rollcheck.stateful_tests.machines import (
+    MACHINES,
+    SETTINGS,
+    StoreMachine,
+    for_target,
+)
 from rollcheck.stateful_tests.run import Run
 
 MACHINES_SHARE = 0.15  # Of the budget.
@@ -65,10 +69,9 @@ def run_machines(run: Run, images: Novelty) -> None:
     """They take turns. Their examples run as scenarios, so that a violation ends only its own."""
     budget = MACHINES_SHARE * (run.options.steps or run.target.steps_budget)
     count = min(math.ceil(budget / STEPS_AN_EXAMPLE / len(MACHINES)), EXAMPLES_MAX)
-    machines = [completed(machine) for machine in MACHINES]
     for round_ in itertools.count():
         drawn = (
-            examples(each, run.menu, f"{run.options.seed}/{round_}", count) for each in machines
+            examples(each, run.menu, f"{run.options.seed}/{round_}", count) for each in MACHINES
         )
         if run.stopped or run.used >= MACHINES_SHARE:
             return
@@ -93,11 +96,11 @@ def examples(machine: type[StoreMachine], menu: Menu, seed: str, count: int) -> 
     """Without Hypothesis's first, which is the same for every seed."""
     found: list[Example] = []
 
-    @hypothesis.seed(seed)
-    def begin() -> StoreMachine:
+    def new_example() -> Example:
         found.append(Example())
-        return machine(menu, found[-1])
+        return found[-1]
 
+    seeded = hypothesis.seed(seed)(for_target(machine, menu, new_example))
     settings = hypothesis.settings(
         SETTINGS,
         max_examples=count + 1,
@@ -112,7 +115,7 @@ def examples(machine: type[StoreMachine], menu: Menu, seed: str, count: int) -> 
         plugins.load([str(module)])
         set_hypothesis_home_dir(scratch)
         try:
-            run_state_machine_as_test(begin, settings=settings)
+            run_state_machine_as_test(seeded, settings=settings)
         finally:
             set_hypothesis_home_dir(None)
     return found[1:]

@@ -19,7 +19,7 @@ from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.running.execution import Execution
 
-DEATHS = {Crash: "kill", PowerLoss: "power-loss"}  # Sweeps stand for these.
+DEATHS: dict[type[Step], str] = {Crash: "kill", PowerLoss: "power-loss"}  # Sweeps stand for these.
 
 
 class Explorer:

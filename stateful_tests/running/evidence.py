@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from rollcheck.faults.lines import decode, seam
+from rollcheck.faults.lines import classify, decode, seam
 from rollcheck.model import calls
-from rollcheck.model.codex.observations import LogFile, RowsSeen
-from rollcheck.model.codex.records import BAD, TERMINALS, Record
+from rollcheck.model.codex.observations import RowsSeen
+from rollcheck.model.codex.records import BAD, TERMINALS, LogFile, Record
 from rollcheck.model.conversation import Thread
 from rollcheck.model.observations import Called, HistorySeen, ListingSeen
 from rollcheck.model.records import plain
@@ -103,10 +103,9 @@ def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLi
         record, flaw, text = decode(line), None, plain(line)
         ending = ending_of(record)
         if record.kind == BAD:
+            flaw = classify(line).flaw
             if start := seam(line):  # Shorten each part by itself, so that the seam stays in view.
-                flaw, text = "glued", plain(line[:start]) + plain(line[start:])
-            else:
-                flaw = "torn" if record.ordinal is None and line[:1] in b"{\0" else "bad"
+                text = plain(line[:start]) + plain(line[start:])
         elif record.ordinal is not None and last is not None and record.ordinal != last + 1:
             flaw = "repeated" if record.ordinal <= last else "gap"
         elif ending in ended:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from rollcheck.faults.lines import Lines, decode, header_of, whole_lines
 from rollcheck.impl.wire import is_boundary
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex.observations import LogFile
 from rollcheck.model.codex.projection import Projection
-from rollcheck.model.codex.records import BAD, BLANK, Restored
+from rollcheck.model.codex.records import BAD, BLANK, LogFile, Restored
 from rollcheck.model.codex.rollout import Rollout
 
 

@@ -9,15 +9,8 @@ from rollcheck.faults.sketches import FIRST_TOKEN, SURROGATE
 from rollcheck.impl.wire import is_boundary
 from rollcheck.model.calls import Converse, Outcome, Resume, View
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex.observations import (
-    InstallSeen,
-    LogFile,
-    LogGrew,
-    LogSeen,
-    RowsSeen,
-    TurnSeen,
-)
-from rollcheck.model.codex.records import BAD, TERMINALS, Record
+from rollcheck.model.codex.observations import InstallSeen, LogGrew, LogSeen, RowsSeen, TurnSeen
+from rollcheck.model.codex.records import BAD, TERMINALS, LogFile, Record
 from rollcheck.model.codex.rollout import Rollout
 from rollcheck.model.conversation import Thread
 from rollcheck.model.observations import Called

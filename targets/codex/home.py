@@ -9,7 +9,7 @@ import orjson
 from attrs import field, frozen
 
 from rollcheck.faults.damage import records_of
-from rollcheck.model.codex.observations import Rows
+from rollcheck.model.codex.records import Rows
 from rollcheck.model.codex.releases import NEWEST, Release
 from rollcheck.model.script import TOKENS_HIGH, Mishap
 from rollcheck.targets.codex.installation import Installation

@@ -129,7 +129,7 @@ class CodexStore(Store):
             return [], None
         order = "desc" if descending else "asc"
         params = {"threadId": thread, "itemsView": "full", "sortDirection": order, "limit": size}
-        with self.reading("thread/turns/list"):
+        with self.reading("thread/turns/list", (Gone,)):
             page = self.connected().request("thread/turns/list", params | {"cursor": cursor})
         return list(map(_listed, page["data"])), page["nextCursor"]
 

@@ -1,6 +1,7 @@
 """From what an adapter declares to the claims that it is held to."""
 
 from pathlib import PurePosixPath
+
 from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
 from rollcheck.model.claims import Claims, Death
 from rollcheck.targets.protocol.connection import Mistake

@@ -89,7 +89,7 @@ class ProtocolStore(Store):
         return answer
 
     def read(self, op: str, **fields: object) -> Any:
-        with self.reading(op, Declined):
+        with self.reading(op, (Declined, Gone)):
             return self.request(op, **fields)
 
     def history(self, thread: str) -> View:

@@ -21,7 +21,7 @@ from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
 from rollcheck.logtools import reading
-from rollcheck.logtools.finished import finished
+from rollcheck.impl.ports import finished
 from rollcheck.logtools.items import FIELDS, ClientFormat
 from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.codex.projection import Projection
