@@ -13,15 +13,15 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.stateful_tests.choosing.menu import Menu, fault_kinds
 from rollcheck.stateful_tests.machines import SETTINGS, Leave, machine
-from rollcheck.stateful_tests.running.checker import Judge, Violated
+from rollcheck.stateful_tests.running.checker import Coverage, Violated
 from rollcheck.stateful_tests.running.recovery import recover
 from rollcheck.targets.reference import ReferenceTarget
 
 CRASHES = ("crash", "power-loss", "kill")
 
 
-def crash_state(site):
-    return hash((*sorted(site.storage.files().items()), site.save_projection()))
+def crash_state(store):
+    return hash((*sorted(store.storage.files().items()), store.save_projection()))
 
 
 def baseline(store, seed, cpu_limit):
@@ -36,16 +36,16 @@ def baseline(store, seed, cpu_limit):
 
     with closing(ReferenceTarget("baseline", store, real_files=True)) as target:
         menu = Menu(target, [kind for kind in fault_kinds() if kind != "crash-sweep"])
-        judge = Judge(target.claims)
+        coverage = Coverage(target.claims)
 
-        class ByHand(machine("interleaved", menu, judge, listener)):
+        class ByHand(machine("interleaved", menu, coverage, listener)):
             def perform(self, step):
                 runner = self.runner
                 if step is None and not self.failure:  # The closing recovery is one too.
-                    states.add(crash_state(runner.site))
+                    states.add(crash_state(runner.store))
                 super().perform(step)
                 if step and step.name in CRASHES and not self.failure:
-                    states.add(crash_state(runner.site))
+                    states.add(crash_state(runner.store))
                     try:
                         recover(runner, runner.threads[-1:])
                     except Violated:

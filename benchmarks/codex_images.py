@@ -14,10 +14,10 @@ from contextlib import closing, contextmanager
 from itertools import cycle, islice
 
 from rollcheck.faults.deaths import Crash, Sweep
+from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.operations import Compact, Fork, Restart, Revert, Turn
-from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.recovery import recover
-from rollcheck.stateful_tests.running.runner import Runner
 from rollcheck.targets.codex.target import CodexTarget
 
 STEPS = [
@@ -42,7 +42,7 @@ class Meter:
             self.totals[side, name] += value - before[name]
 
 
-class Lenient(Judge):
+class Lenient(Coverage):
     """Judges everything and reports nothing, so that Codex's known faults cut no check short."""
 
     def breaches(self, seen, held):
@@ -77,8 +77,8 @@ def main(binary, length, sample):
                     rerun(target, steps[: crash.then.steps], strike)
 
     with closing(CodexTarget(binary)) as target:
-        meter, judge = Meter(target), Lenient(target.claims)
-        with meter.measuring("all"), closing(Runner(target.open(), judge, select)) as runner:
+        meter, coverage = Meter(target), Lenient(target.claims)
+        with meter.measuring("all"), closing(Runner(target.open(), coverage, select)) as runner:
             for step in steps:
                 runner.run(Sweep(step))
             runner.stop("kill")

@@ -63,12 +63,12 @@ def write_inputs():
         Path(f"test_{n}.py").write_text(SUITE.format(n=n))
         call = f"api.check(generated_only=True, steps={n})"
         Path(f"api_{n}.py").write_text(f"from rollcheck import api\n{call}\n")
-        with closing(load_target("reference").open()) as site:
-            thread = site.call(calls.Start()).thread
+        with closing(load_target("reference").open()) as store:
+            thread = store.call(calls.Start()).thread
             for number in range(n):
                 overflow = "tool" if number % 300 == 299 else None
-                site.call(calls.Converse(thread, Script(number, "empty", overflow=overflow)))
-            Path(f"log{n}.jsonl").write_bytes(site.logs(thread)[-1].data)
+                store.call(calls.Converse(thread, Script(number, "empty", overflow=overflow)))
+            Path(f"log{n}.jsonl").write_bytes(store.files.lineage(thread)[-1].data)
     cycle = [{"step": "turn", "tools": 1}] * 8 + [{"step": "compact"}, {"step": "restart"}]
     for n in (50, 500):
         Path(f"scenario{n}.json").write_text(json.dumps({"steps": cycle * (n // 10)}))

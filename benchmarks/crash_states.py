@@ -22,11 +22,11 @@ from rollcheck import api
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.faults.storage.simulated import MemoryStorage, empty_storage
 from rollcheck.impl.store import Store
+from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.run import GC_THRESHOLD
-from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.recovery import recover
-from rollcheck.stateful_tests.running.runner import Runner
 from rollcheck.targets import load_target
 
 KILL_LIMIT = 18  # CPU seconds. A search that runs out counts as this.
@@ -64,10 +64,10 @@ def rate_of(command, seed):
 def floor():
     """Seconds of SQLite and orjson alone for one check: its statements, and its lines of JSON."""
     target = load_target("reference")
-    runner = Runner(target.open(), Judge(target.claims))
+    runner = Runner(target.open(), Coverage(target.claims))
     runner.run(Turn())
     runner.run(Turn())
-    storage = runner.site.storage
+    storage = runner.store.storage
     stored, calls, real = storage.stored(), [], storage.connection
 
     class Recording:

@@ -37,16 +37,16 @@ SHAPES = {
 class Seed:
     """A real thread, cut into its opening turn, an ordinary turn and a compaction."""
 
-    def __init__(self, site):
-        self.thread = site.call(calls.Start()).thread
+    def __init__(self, store):
+        self.thread = store.call(calls.Start()).thread
         self.parts, size = [], 0
         for script in (Script(1), Script(2), Script(3, prompt=None)):
-            site.call(calls.Converse(self.thread, script))
-            log = site.logs(self.thread)[-1]
+            store.call(calls.Converse(self.thread, script))
+            log = store.files.lineage(self.thread)[-1]
             self.parts.append(log.data[size:])
             size = len(log.data)
-        site.stop(None)
-        self.path = site.home.files()[log.name]
+        store.stop(None)
+        self.path = store.storage.path / log.name
 
     def grow(self, size, answer_bytes, every):
         opening, turn, compaction = self.parts
@@ -80,28 +80,28 @@ def ours(*arguments):
     return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def codex(site, thread):
+def codex(store, thread):
     before, began = os.times(), time.perf_counter()
-    outcome = site.call(calls.Resume(thread))
+    outcome = store.call(calls.Resume(thread))
     seconds = time.perf_counter() - began
     assert outcome.status == "ok", outcome.message
-    site.stop(None)
+    store.stop(None)
     return seconds, sum(os.times()[2:4]) - sum(before[2:4]), 0
 
 
-def measure(site, seed, runs, alone):
+def measure(store, seed, runs, alone):
     """`alone` leaves Codex out, and audits the rows that `project` stored."""
     found = defaultdict(list)
-    database = site.home.path.parent / "ours.sqlite"
+    database = store.storage.path.parent / "ours.sqlite"
     for _ in range(runs):
-        site.restore_projection(None)
+        store.files.restore_projection({})
         if not alone:
-            found["codex"].append(codex(site, seed.thread))
+            found["codex"].append(codex(store, seed.thread))
         found["project"].append(ours("project", seed.path, "--db", database))
         if alone:
-            database.rename(site.home.path / "thread_history_1.sqlite")
+            database.rename(store.storage.path / "thread_history_1.sqlite")
         database.unlink(missing_ok=True)
-        found["audit"].append(ours("audit", site.home.path))
+        found["audit"].append(ours("audit", store.storage.path))
         if seed.checkpointed:
             found["reconstruct"].append(ours("reconstruct", seed.path))
     medians = {name: list(map(statistics.median, zip(*found[name], strict=True))) for name in found}
@@ -116,9 +116,9 @@ def measure(site, seed, runs, alone):
         print(row, flush=True)
 
 
-def many_threads(site, seed, count):
+def many_threads(store, seed, count):
     seed.grow(200_000, 200, 0)
-    folder, data = site.home.path.parent / "many", seed.path.read_bytes()
+    folder, data = store.storage.path.parent / "many", seed.path.read_bytes()
     folder.mkdir()
     for number in range(count):
         thread = f"{number:08x}{seed.thread[8:]}"
@@ -139,15 +139,15 @@ def main():
     parser.add_argument("--alone", action="store_true", help="do not time Codex")
     options = parser.parse_args()
     os.environ["ROLLCHECK_TIMEOUT"] = "3600"
-    with closing(CodexTarget(options.codex)) as target, closing(target.open()) as site:
+    with closing(CodexTarget(options.codex)) as target, closing(target.open()) as store:
         print(f"Codex {target.claims.version}; load {os.getloadavg()[0]:.1f}")
-        seed = Seed(site)
+        seed = Seed(store)
         for name in options.shape or SHAPES:
             lines = seed.grow(options.megabytes * 10**6, *SHAPES[name])
             print(f"{options.megabytes} MB, {name}, {lines:,} lines")
-            measure(site, seed, options.runs, options.alone)
+            measure(store, seed, options.runs, options.alone)
         if options.threads:
-            many_threads(site, seed, options.threads)
+            many_threads(store, seed, options.threads)
     print(f"load {os.getloadavg()[0]:.1f}")
 
 

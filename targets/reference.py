@@ -95,8 +95,7 @@ class InProcess:
         self.adapter = Reference(kind, self.connect)
 
     def connect(self, agent: ports.Agent) -> ports.Ports:
-        pointed = PointedPorts(self.storage, agent)
-        self.disk = pointed.disk
+        self.ports = pointed = PointedPorts(self.storage, agent)
         return ports.Ports(pointed, pointed, pointed, self.storage.mint, self.storage.now)
 
     def request(self, request: Json) -> Any:
@@ -140,7 +139,7 @@ class InProcess:
         pass
 
     def kill(self) -> None:
-        self.disk.close()
+        self.ports.disk.close()
 
 
 class InProcessStore(ProtocolStore):
@@ -169,10 +168,13 @@ class InProcessStore(ProtocolStore):
         return self.process.request(request)
 
     def reach(self, point: str) -> None:
-        """Its ports have passed the point already."""
+        """A strike is raised where the store awaits."""
+        assert self.process is not None
+        self.process.ports.reach(point)
 
     def call(self, call: Call, points: Points | None = None) -> Outcome:
         outcome, commits = super().call(call, points), self.storage.commits
+        self.may_exit = False  # It has no way to.
         return outcome._replace(commits=tuple(commits)) if commits else outcome
 
     def fingerprint(self) -> Hashable:

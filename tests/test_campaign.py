@@ -188,9 +188,6 @@ def test_a_merge_keeps_one_copy_of_an_entry_that_was_dropped_in(tmp_path):
     assert [json.loads(path.read_text()) for path in (tmp_path / "all").iterdir()] == [entry]
 
 
-def test_a_shard_has_a_field_and_is_still_read_from_an_older_file(tmp_path):
-    result, path = api.fuzz(steps=20, shard="2/4", out=tmp_path), tmp_path / "result.json"
-    document = json.loads(path.read_text())
-    assert (document["command"], document.pop("shard")) == ("fuzz", "2/4")
-    path.write_text(json.dumps(document | {"command": "fuzz --shard 2/4"}))
-    assert load_result(path) == result
+def test_a_result_names_its_shard(tmp_path):
+    api.fuzz(steps=20, shard="2/4", out=tmp_path)
+    assert (load_result(tmp_path).command, load_result(tmp_path).shard) == ("fuzz", "2/4")

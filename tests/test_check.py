@@ -8,13 +8,14 @@ import time
 import pytest
 
 from rollcheck import api
-from rollcheck.faults.deaths import Crash, HookStop, Kill, PowerLoss, SummaryFails
+from rollcheck.faults.deaths import Crash, Kill, PowerLoss
+from rollcheck.faults.errors import HookStop, SummaryFails
+from rollcheck.model.calls import END
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.step import CALLS, STEPS
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.operations import Compact, Restart, Start, Turn
-from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.targets import load_target
 
@@ -25,8 +26,8 @@ def test_the_reference_holds_and_everything_is_exercised():
     assert [name for name in INVARIANTS if not result.invariants[name].checks] == []
     assert [name for name, count in result.faults.items() if not count] == []
     menu = Menu(load_target("reference"))
-    shapes = [STEPS[name]() for name in CALLS] + [Turn(overflow="tool", cwd="/work/b")]
-    points = {point for shape in shapes for point in menu.points(shape)}
+    shapes = [kind() for kind in set(menu.operations)] + [Turn(overflow="tool", cwd="/work/b")]
+    points = {point for shape in shapes for point in menu.points(shape)} - {END}
     assert len(points) > 25
     wanted = {f"{effect} {point}" for effect in ("kill", "cancel", "error") for point in points}
     assert wanted - set(result.points) == set()
@@ -155,9 +156,9 @@ def test_a_named_fault_that_never_took_effect_does_not_pass(cli, tmp_path, comma
 
 def checked(steps):
     target = load_target("reference")
-    judge = Judge(target.claims)
-    assert execute(target, steps, judge) is None
-    return judge
+    coverage = Coverage(target.claims)
+    assert execute(target, steps, coverage) is None
+    return coverage
 
 
 def test_a_long_thread_has_its_rows_read_seldom_until_a_fault_has_struck():

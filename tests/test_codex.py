@@ -12,14 +12,16 @@ from pathlib import Path
 import pytest
 
 from rollcheck import api
+from rollcheck.faults import rivals
+from rollcheck.faults.deaths import Sweep
+from rollcheck.faults.errors import HookStop
 from rollcheck.model.calls import Converse, Resume, Start
 from rollcheck.model.script import Script, tokens_of
 from rollcheck.stateful_tests import operations, scenario
 from rollcheck.stateful_tests.operations import Compact, Turn
-from rollcheck.stateful_tests.running import saved as specimens
-from rollcheck.stateful_tests.running.checker import Judge
+from rollcheck.stateful_tests.running import saved as saved_images
+from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.execution import execute
-from rollcheck.stateful_tests.steps import rivals, strikes
 from rollcheck.targets.codex.target import CodexTarget
 
 
@@ -38,8 +40,8 @@ def test_every_operation_holds_when_storage_is_sound(target):
         Turn(prompt="cjk", tools=1, cwd="/work/b"),
         Turn(overflow="tool", floats=True),
         Turn(ending="interrupted"),
-        strikes.HookStop(Compact(), "pre_compact"),
-        strikes.HookStop(Turn(), "post_compact"),
+        HookStop(Compact(), "pre_compact"),
+        HookStop(Turn(), "post_compact"),
         Compact(),
         rivals.SecondWriter(),
         operations.Fork(drop=1),
@@ -50,20 +52,20 @@ def test_every_operation_holds_when_storage_is_sound(target):
         Turn(),
         operations.Restart(),
     ]
-    judge = Judge(target.claims)
-    assert execute(target, steps, judge) is None
-    assert all(judge.steps[step.name] for step in steps)
+    coverage = Coverage(target.claims)
+    assert execute(target, steps, coverage) is None
+    assert all(coverage.steps[step.name] for step in steps)
     for name in ("resume-equals-live", "hook-stops", "single-writer", "rows-equal-log"):
-        assert judge.invariants[name]
+        assert coverage.invariants[name]
 
 
 def test_a_sweep_checks_images_that_recover(target, gate):
-    def some_kills(runner, images):
-        return [image for image in images if image.image.strike.effect == "kill"][::12]
+    def some_kills(states):
+        return [each for each in states if each.crash.strike.effect == "kill"][::12]
 
-    judge = Judge(target.claims)
-    assert execute(target, [Turn(), strikes.Sweep(Turn())], judge, some_kills) is None
-    assert judge.crash_states >= 4
+    coverage = Coverage(target.claims)
+    assert execute(target, [Turn(), Sweep(Turn())], coverage, some_kills) is None
+    assert coverage.crash_states >= 4
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_a_sweep_checks_images_that_recover(target, gate):
 )
 def test_known_faults_show(target, gate, name, invariant):
     failure = execute(target, saved(name))
-    assert invariant in [breach.invariant for breach in failure.breaches]
+    assert invariant in failure.broken
 
 
 def test_ordinal_reuse_shows_only_before_its_fix(target, codex_0_153):
@@ -91,29 +93,29 @@ def test_replay_falls_back_on_the_saved_image(target, codex, gate, tmp_path):
     failure = execute(target, saved("summary-before-checkpoint"))
     path = tmp_path / "harmless.json"
     path.write_text(scenario.dumps([Turn()]))
-    image = specimens.path_beside(path)
-    image.write_bytes(specimens.dumps(failure.specimen, target.claims))
+    image = saved_images.path_beside(path)
+    image.write_bytes(saved_images.dumps(failure.image))
     [violation] = api.replay(path, f"codex:{codex}").violations
     assert (violation.invariant, violation.observed) == (
         failure.invariant,
-        failure.breaches[0].observed,
+        failure.observed,
     )
     image.unlink()
     assert api.replay(path, f"codex:{codex}").verdict == "held"
 
 
 def test_an_image_opens_at_another_path_if_its_own_is_taken(target):
-    with closing(target.open()) as site:
-        thread = site.call(Start()).thread
-        site.call(Converse(thread, Script(1)))
-        site.stop("kill")
-        before = site.snapshot()
-        with closing(target.restored(before)) as clone:
+    with closing(target.open()) as store:
+        thread = store.call(Start()).thread
+        store.call(Converse(thread, Script(1)))
+        store.stop("kill")
+        before = store.storage.image()
+        with closing(target.restored(before, store.storage.path)) as clone:
             clone.call(Resume(thread))
             [request] = clone.call(Converse(thread, Script(2))).requests
-            assert b"#a2#" in clone.logs(thread)[-1].data
+            assert b"#a2#" in clone.files.lineage(thread)[-1].data
         assert tokens_of(request.view.items) == ("u1", "a1", "u2")
-        assert site.snapshot().image.contents() == before.image.contents()
+        assert store.storage.image().contents() == before.contents()
 
 
 def test_a_violation_names_the_promises_that_break_after_the_log_does(codex, gate):
@@ -171,7 +173,7 @@ def processes_naming(folder):
 def test_ctrl_c_leaves_no_process_or_folder(codex, gate, tmp_path):
     scratch, path = tmp_path / "scratch", tmp_path / "sweep.json"
     scratch.mkdir()
-    path.write_text(scenario.dumps([strikes.Sweep(Turn(tools=2))]))
+    path.write_text(scenario.dumps([Sweep(Turn(tools=2))]))
     with subprocess.Popen(
         [sys.executable, "-m", "rollcheck", "replay", path, f"codex:{codex}"],
         cwd=tmp_path,

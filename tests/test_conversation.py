@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 
 from rollcheck.model.calls import ListedTurn, Outcome, Request, View
 from rollcheck.model.claims import Claims
-from rollcheck.model.conversation import State, Thread, may_list
+from rollcheck.model.conversation import Thread
 from rollcheck.model.retention import Unseen
-from rollcheck.model.script import Script
+from rollcheck.model.script import ROLES, Item, Script
+from rollcheck.model.states import State, may_list
+from rollcheck.model.turns import Turning
 
 
 def thread_after(*outcomes, survives=("kill",)):
@@ -15,10 +17,14 @@ def thread_after(*outcomes, survives=("kill",)):
         "t", Claims("p", capabilities=frozenset({"listing"}), survives=survives), False, [State()]
     )
     for number, outcome in enumerate(outcomes, 1):
-        list(thread.converse(Script(number), outcome._replace(turn=f"t{number}")))
+        Turning(thread, Script(number), outcome._replace(turn=f"t{number}")).apply()
         if outcome.status == "ok" and outcome.saved:
             thread.acknowledge()
     return thread
+
+
+def show(thread, *tokens):
+    thread.show(View(tuple(Item(ROLES[token[0]], f"#{token}#") for token in tokens)), "read")
 
 
 def histories(thread):
@@ -38,10 +44,10 @@ def test_an_unsaved_turn_may_survive_to_any_prefix():
 
 def test_a_live_view_sets_no_floor_and_a_resume_does():
     thread = thread_after(SAVED, UNSAVED)
-    thread.observe(("u1", "a1", "u2", "a2"), None)
+    show(thread, "u1", "a1", "u2", "a2")
     thread.stop("kill")
     assert "u1 a1" in histories(thread)
-    thread.observe(("u1", "a1", "u2"), None)
+    show(thread, "u1", "a1", "u2")
     thread.stop("kill")
     assert histories(thread) == {"u1 a1 u2"}
 
@@ -59,7 +65,7 @@ def test_an_acknowledgement_is_good_only_against_what_the_target_survives():
 def test_a_listing_may_cut_a_turn_elsewhere_but_not_show_a_lost_one_as_completed():
     thread = thread_after(SAVED, Outcome("died", struck=True))
     thread.stop("kill")
-    thread.observe(("u1", "a1", "u2"), None)
+    show(thread, "u1", "a1", "u2")
     first = ListedTurn("t1", "completed", ("u1", "a1"))
 
     def allowed(*listing):
@@ -74,8 +80,8 @@ def test_a_listing_may_cut_a_turn_elsewhere_but_not_show_a_lost_one_as_completed
 def test_a_turn_that_failed_may_keep_any_prefix_even_of_what_the_model_was_sent():
     thread = thread_after(SAVED)
     sent = Request("turn", View(()))
-    for _ in thread.converse(Script(2), Outcome("error", requests=(sent,), struck=True)):
-        thread.observe(("u1", "a1", "u2"), None)
+    turning = Turning(thread, Script(2), Outcome("error", requests=(sent,), struck=True))
+    turning.apply(lambda request: show(thread, "u1", "a1", "u2"))
     assert histories(thread) == {"u1 a1", "u1 a1 u2", "u1 a1 u2 a2"}
 
 
@@ -83,8 +89,8 @@ def test_a_forfeit_thread_only_has_to_keep_what_it_has_shown_since():
     thread = thread_after(SAVED, SAVED)
     thread.stop("power-loss")
     assert not thread.contradicts(("a2",))
-    thread.observe(("u1", "a1"), None)
-    list(thread.converse(Script(3), SAVED))
+    show(thread, "u1", "a1")
+    Turning(thread, Script(3), SAVED).apply()
     assert not thread.contradicts(("u1", "a1"))
     assert thread.contradicts(("u3", "a3"))
 

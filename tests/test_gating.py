@@ -10,14 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollcheck.faults.storage.durability import PAGE, UNSYNCED, Synced
+from rollcheck.faults.storage.gated import Gated
 from rollcheck.faults.storage.naming import point_of_append
+from rollcheck.faults.storage.points import Points
 from rollcheck.faults.storage.tears import CUTS, SECTOR, landed
-from rollcheck.model.calls import END, Outcome, Resume, Strike
+from rollcheck.model.calls import END, EveryCrash, Outcome, Resume, Strike
 from rollcheck.model.claims import Claims
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests.scenario import POINT
-from rollcheck.targets.gated import GatedSite
+from rollcheck.targets.environment import for_scratch
+from rollcheck.targets.files import Files
 from rollcheck.targets.host import GATED, Host
+from rollcheck.targets.store import Store
 
 INTERPRETER = """
 import ctypes, mmap, os, sqlite3, subprocess, threading, time
@@ -43,14 +47,21 @@ while True:
 """
 
 
-class PythonSite(GatedSite):
+class PythonStore(Store):
     """Runs the statements that a call carries in place of a thread's name."""
 
-    def launch(self):
-        command = [sys.executable, "-IS", "-c", INTERPRETER]
-        return self.host.start(command, {}, self.folder, self.storage.errors)
+    def __init__(self, host, claims):
+        tracked = "power-loss" in claims.survives
+        storage = Gated(host.gate, host.new_root(), lambda path: True, tracked)
+        super().__init__(claims, Files(storage), {})
+        self.host = host
 
-    def greet(self, child):
+    def launch(self):
+        for_scratch(self.storage.root)
+        command = [sys.executable, "-IS", "-c", INTERPRETER]
+        return self.host.start(command, {}, self.storage.path, self.errors)
+
+    def greet(self):
         pass
 
     def perform(self, call):
@@ -59,20 +70,24 @@ class PythonSite(GatedSite):
         return Outcome("ok" if answer == "ok" else "error", message=answer)
 
     def run(self, code, *strikes):
-        return self.call(Resume(code), strikes)
+        return self.call(Resume(code), Points(strikes))
 
-    def files(self):
+    def contents(self):
         """Read with no help from the code under test."""
-        paths = (path for path in self.folder.rglob("*") if path.is_file())
-        return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
+        paths = (path for path in self.storage.path.rglob("*") if path.is_file())
+        return {str(path.relative_to(self.storage.path)): path.read_bytes() for path in paths}
+
+    def sweep(self, code):
+        points = Points([EveryCrash()])
+        return self.call(Resume(code), points), list(points.images())
 
     def images(self, code):
-        outcome, images = self.sweep(Resume(code), ())
+        outcome, images = self.sweep(code)
         assert outcome.message == "ok"
         found = {}
         for image in images:
-            with closing(image.open()) as site:
-                found[image.strike] = site.files()
+            with self.opened(image.image) as store:
+                found[image.strike] = store.contents()
         return found
 
 
@@ -84,15 +99,15 @@ def host(gate):
 
 
 @pytest.fixture
-def site(host):
-    with closing(PythonSite(host, Claims("python"))) as site:
-        yield site
+def store(host):
+    with closing(PythonStore(host, Claims("python"))) as store:
+        yield store
 
 
 @pytest.fixture
 def durable(host):
-    with closing(PythonSite(host, Claims("python", survives=("kill", "power-loss")))) as site:
-        yield site
+    with closing(PythonStore(host, Claims("python", survives=("kill", "power-loss")))) as store:
+        yield store
 
 
 # The model
@@ -168,7 +183,7 @@ def test_power_loss_keeps_only_synced_bytes_under_synced_names(durable, code, le
     durable.run("append('old', b'old', True); sync('.')")
     assert durable.run(code).message == "ok"
     durable.stop("power-loss")
-    assert durable.files() == left
+    assert durable.contents() == left
 
 
 @pytest.mark.parametrize(
@@ -189,31 +204,31 @@ def test_each_way_to_sync_a_write_outlasts_power_loss(durable, flag, code, left)
     durable.run("os.fsync(f); sync('.')")
     assert durable.run(code).status == "ok"
     durable.stop("power-loss")
-    assert durable.files() == {"log": left}
+    assert durable.contents() == {"log": left}
 
 
 def test_what_one_process_left_unsynced_is_lost_under_the_next(durable):
     durable.run("append('log', b'1', sync=True); sync('.'); append('log', b'2')")
     durable.stop("kill")
     durable.run("pass")
-    assert durable.unsynced()
+    assert durable.storage.unsynced()
     durable.stop("power-loss")
-    assert durable.files() == {"log": b"1"}
+    assert durable.contents() == {"log": b"1"}
 
 
 def test_a_second_writers_syncs_count(durable):
     durable.run("append('log', b'1', sync=True); sync('.')")
-    rival = durable.rival()
+    rival = durable.on(durable.storage)
     rival.run("append('log', b'2', sync=True)")
     rival.stop(None)
     durable.stop("power-loss")
-    assert durable.files() == {"log": b"12"}
+    assert durable.contents() == {"log": b"12"}
 
 
-def test_a_log_can_lose_what_its_database_keeps(site):
-    site.run("append('log', b'old'); db = sqlite3.connect('index', isolation_level=None)")
-    site.run("db.executescript('PRAGMA synchronous = OFF; CREATE TABLE t (n)')")
-    images = site.images("append('log', b'1234'); db.execute('INSERT INTO t VALUES (1)')")
+def test_a_log_can_lose_what_its_database_keeps(store):
+    store.run("append('log', b'old'); db = sqlite3.connect('index', isolation_level=None)")
+    store.run("db.executescript('PRAGMA synchronous = OFF; CREATE TABLE t (n)')")
+    images = store.images("append('log', b'1234'); db.execute('INSERT INTO t VALUES (1)')")
     whole = images[Strike("kill", END)]["index"]
     for unsynced, log in (("half-kept", b"old12"), ("zeroed", b"old\0\0\0\0")):
         left = images[Strike("power-loss", END, unsynced=unsynced)]
@@ -224,39 +239,39 @@ def test_a_log_can_lose_what_its_database_keeps(site):
 
 
 @pytest.mark.parametrize("name", ["log", "chat.db"])
-def test_a_sweep_gives_each_state_of_an_append(site, name):
-    site.run(f"append('{name}', b'1\\n')")
-    images = site.images(f"append('{name}', 'aébcd\\n'.encode())")
+def test_a_sweep_gives_each_state_of_an_append(store, name):
+    store.run(f"append('{name}', b'1\\n')")
+    images = store.images(f"append('{name}', 'aébcd\\n'.encode())")
     assert {files[name] for strike, files in images.items() if strike.effect == "kill"} == {
         b"1\n" + "aébcd\n".encode()[:size] for size in (0, 2, 3, 6, 7)
     }
 
 
-def test_a_live_crash_leaves_the_image_that_names_it(site, host):
+def test_a_live_crash_leaves_the_image_that_names_it(store, host):
     code = """
 append('log', b'{"type":"a"}\\n', sync=True); append('log', b'{"type":"a"}\\n')
 append('draft', b'12'); os.rename('draft', 'final'); sync('.'); open('final', 'w').close()
 """
-    images = site.images(code)
+    images = store.images(code)
     assert len(images) > 15
     for strike, files in images.items():
-        with closing(PythonSite(host, site.claims)) as fresh:
+        with closing(PythonStore(host, store.claims)) as fresh:
             outcome = fresh.run(code, strike)
             assert outcome.death == strike.effect
             assert outcome.status == ("ok" if strike.at == END else "died")
-            assert fresh.files() == files, strike
+            assert fresh.contents() == files, strike
 
 
-def test_the_end_is_the_reply_though_a_write_follows_at_once(site):
+def test_the_end_is_the_reply_though_a_write_follows_at_once(store):
     code = "print('ok', flush=True); append('log', b'late'); input()"
-    assert site.run(code, Strike("kill", END)).status == "ok"
-    assert site.files() == {}
+    assert store.run(code, Strike("kill", END)).status == "ok"
+    assert store.contents() == {}
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_last_image_of_random_calls_is_the_real_folder(site, seed):
+def test_the_last_image_of_random_calls_is_the_real_folder(store, seed):
     roll = random.Random(seed)
-    site.run("os.mkdir('d'); f = os.open('a', os.O_RDWR | os.O_CREAT); os.write(f, b'before')")
+    store.run("os.mkdir('d'); f = os.open('a', os.O_RDWR | os.O_CREAT); os.write(f, b'before')")
     forms = [
         "os.write(f, {data})",
         "os.pwrite(f, {data}, {n})",
@@ -285,54 +300,57 @@ def test_the_last_image_of_random_calls_is_the_real_folder(site, seed):
         )
         for step in range(60)
     ]
-    outcome, images = site.sweep(Resume("\n".join(lines)), ())
-    real = site.files()
+    outcome, images = store.sweep("\n".join(lines))
+    real = store.contents()
     assert outcome.status == "ok" and len(images) > 30
     assert all(POINT.fullmatch(image.strike.at) for image in images)
-    images[0].open()
-    assert site.files() != real
-    next(image for image in images if image.strike == Strike("kill", END)).open()
-    assert site.files() == real
+    store.replace(images[0].image)
+    assert store.contents() != real
+    store.replace(next(each.image for each in images if each.strike == Strike("kill", END)))
+    assert store.contents() == real
 
 
-def test_an_image_keeps_links_modes_and_its_path(site):
-    site.run("append('a', b'1'); os.chmod('a', 0o600); os.link('a', 'b'); os.symlink('a', 'c')")
-    folder, open_copy = site.folder, site.clone()
-    site.run("os.unlink('a'); os.unlink('c')")
-    assert open_copy().folder == folder
+def test_an_image_keeps_links_modes_and_its_path(store):
+    store.run("append('a', b'1'); os.chmod('a', 0o600); os.link('a', 'b'); os.symlink('a', 'c')")
+    folder, image = store.storage.path, store.storage.image()
+    store.run("os.unlink('a'); os.unlink('c')")
+    with store.opened(image) as copy:
+        assert copy.storage.path == folder
     assert (folder / "a").stat().st_mode & 0o777 == 0o600
     assert (folder / "a").samefile(folder / "b") and os.readlink(folder / "c") == "a"
 
 
-def test_a_short_write_fails_and_then_clears(site):
-    outcome = site.run("append('log', b'1234')", Strike("error", "log.append", "half"))
+def test_a_short_write_fails_and_then_clears(store):
+    outcome = store.run("append('log', b'1234')", Strike("error", "log.append", "half"))
     assert (outcome.status, outcome.struck) == ("error", True)
     assert "No space left" in outcome.message
-    assert site.run("append('log', b'!')").status == "ok"
-    assert site.files()["log"].endswith(b"!")
-    site.run("os.write(os.open('raw', 65), b'1234')", Strike("error", "log.append", "half"))
-    assert site.files()["raw"] == b"12"
+    assert store.run("append('log', b'!')").status == "ok"
+    assert store.contents()["log"].endswith(b"!")
+    store.run("os.write(os.open('raw', 65), b'1234')", Strike("error", "log.append", "half"))
+    assert store.contents()["raw"] == b"12"
 
 
-def test_points_are_counted_across_threads_and_processes(site):
+def test_points_are_counted_across_threads_and_processes(store):
     code = """
 t = threading.Thread(target=append, args=('log', b'1')); t.start(); t.join()
 subprocess.run('printf 2 >> log; printf 3 >> log', shell=True)
 """
-    assert site.run(code, Strike("kill", "log.append#3")).status == "died"
-    assert site.files() == {"log": b"12"}
+    assert store.run(code, Strike("kill", "log.append#3")).status == "died"
+    assert store.contents() == {"log": b"12"}
 
 
 @pytest.mark.parametrize("journal", ["wal", "delete"])
-def test_a_transaction_lands_at_its_commit_point(site, journal):
-    site.run(f"""
+def test_a_transaction_lands_at_its_commit_point(store, journal):
+    store.run(f"""
 db = sqlite3.connect('x.data', isolation_level=None)
 db.executescript('PRAGMA journal_mode = {journal}; CREATE TABLE t (n); INSERT INTO t VALUES (0)')
 """)
     code = "db.executescript('UPDATE t SET n = 1; UPDATE t SET n = 2')"
-    assert site.run(code, Strike("kill", "db.commit:x#2")).status == "died"
-    site.run("append('n', b'%d' % sqlite3.connect('x.data').execute('SELECT n FROM t').fetchone())")
-    assert site.files()["n"] == b"1"
+    assert store.run(code, Strike("kill", "db.commit:x#2")).status == "died"
+    store.run(
+        "append('n', b'%d' % sqlite3.connect('x.data').execute('SELECT n FROM t').fetchone())"
+    )
+    assert store.contents()["n"] == b"1"
 
 
 # Harm
@@ -355,31 +373,33 @@ db.executescript('PRAGMA journal_mode = {journal}; CREATE TABLE t (n); INSERT IN
         "f = os.open({mine}, os.O_RDONLY); append(f'/proc/self/fd/{{f}}', b'!')",
     ],
 )
-def test_a_change_outside_the_scratch_folders_is_refused(site, tmp_path, code):
+def test_a_change_outside_the_scratch_folders_is_refused(store, tmp_path, code):
     mine = tmp_path / "mine"
     mine.write_text("mine")
     before = mine.stat()
-    assert "Read-only" in site.run(code.format(mine=repr(str(mine)))).message
+    assert "Read-only" in store.run(code.format(mine=repr(str(mine)))).message
     assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
     assert mine.stat().st_ctime_ns == before.st_ctime_ns
     with pytest.raises(HarnessError, match=f"tried to change {tmp_path}"):
-        site.vouch()
+        store.storage.vouch()
 
 
 def test_closing_leaves_no_process_descriptor_or_folder(gate):
     before = sorted(os.listdir("/proc/self/fd"))
-    with closing(Host({})) as host, closing(PythonSite(host, Claims("python"))) as site:
+    with closing(Host({})) as host, closing(PythonStore(host, Claims("python"))) as store:
         detach = "setsid sh -c 'echo $$ > pid; exec sleep 60' </dev/null >/dev/null 2>&1 &"
-        site.run(f"subprocess.run({detach!r}, shell=True)")
-        site.run("while not (os.path.exists('pid') and os.path.getsize('pid')): time.sleep(0.01)")
-        pids = site.child.pid, int(site.files()["pid"])
-        site.stop("kill")
+        store.run(f"subprocess.run({detach!r}, shell=True)")
+        store.run("while not (os.path.exists('pid') and os.path.getsize('pid')): time.sleep(0.01)")
+        pids = store.process.pid, int(store.contents()["pid"])
+        store.stop("kill")
         assert [pid for pid in pids if os.path.exists(f"/proc/{pid}")] == []
     assert not host.root.exists()
     assert sorted(os.listdir("/proc/self/fd")) == before
 
 
-def test_only_the_end_of_standard_error_is_kept(site):
-    assert site.run("for _ in range(500): os.write(2, b'x' * 100_000)\nos.write(2, b'end')").message
-    assert site.stderr().endswith("xend") and len(site.stderr()) <= 4000
-    assert sum(path.stat().st_size for path in site.host.root.rglob("*") if path.is_file()) < 1e6
+def test_only_the_end_of_standard_error_is_kept(store):
+    assert store.run(
+        "for _ in range(500): os.write(2, b'x' * 100_000)\nos.write(2, b'end')"
+    ).message
+    assert store.stderr().endswith("xend") and len(store.stderr()) <= 4000
+    assert sum(path.stat().st_size for path in store.host.root.rglob("*") if path.is_file()) < 1e6

@@ -5,8 +5,9 @@ import pytest
 from attrs import evolve
 
 from rollcheck import api
-from rollcheck.faults.deaths import HookStop, PowerLoss
+from rollcheck.faults.deaths import PowerLoss
 from rollcheck.faults.edits import DeleteProjection, Garble
+from rollcheck.faults.errors import HookStop
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.merging import merged
 from rollcheck.stateful_tests.operations import Revert, Turn

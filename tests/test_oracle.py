@@ -7,11 +7,13 @@ from contextlib import closing
 import pytest
 
 from rollcheck import api
-from rollcheck.faults.deaths import Crash, IoError, Kill, PowerLoss, Race, Sweep
+from rollcheck.faults.deaths import Crash, Kill, PowerLoss, Sweep
 from rollcheck.faults.edits import TornTail
+from rollcheck.faults.errors import IoError
 from rollcheck.faults.lines import seam
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.faults.mutants.registry import store_with
+from rollcheck.faults.rivals import Race
 from rollcheck.impl.logs import Logs
 from rollcheck.impl.projector import Projector
 from rollcheck.model.calls import END
@@ -19,18 +21,17 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.operations import Fork, Restart, Start, Turn
-from rollcheck.stateful_tests.running.checker import Judge
-from rollcheck.stateful_tests.running.execution import execute
-from rollcheck.stateful_tests.running.runner import Runner
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import Execution, execute
 from rollcheck.targets.reference import ReferenceTarget
 
 REFERENCE = ReferenceTarget("reference")
 
 
 def judged(*steps):
-    judge = Judge(REFERENCE.claims)
-    assert execute(REFERENCE, steps, judge) is None
-    return judge
+    coverage = Coverage(REFERENCE.claims)
+    assert execute(REFERENCE, steps, coverage) is None
+    return coverage
 
 
 def replayed(tmp_path, target, *steps):
@@ -39,8 +40,8 @@ def replayed(tmp_path, target, *steps):
 
 
 def test_an_invariant_is_credited_only_to_faults_that_came_before():
-    judge = judged(Turn(), Turn(), Fork(), Kill())
-    assert judge.faults_under("fork-inherits") == {"none": 1}
+    coverage = judged(Turn(), Turn(), Fork(), Kill())
+    assert coverage.faults_under("fork-inherits") == {"none": 1}
     assert "kill" in judged(Turn(), Kill(), Fork()).faults_under("fork-inherits")
 
 
@@ -51,8 +52,8 @@ def test_a_race_counts_only_if_a_rival_ran():
 
 
 def test_every_image_of_a_first_start_is_followed_by_a_thread_that_works():
-    judge = judged(Sweep(Start()))
-    assert judge.invariants["resume-equals-live"] >= judge.crash_states > 3
+    coverage = judged(Sweep(Start()))
+    assert coverage.invariants["resume-equals-live"] >= coverage.crash_states > 3
 
 
 def test_the_first_recovery_of_an_image_is_judged_in_full():
@@ -61,15 +62,14 @@ def test_the_first_recovery_of_an_image_is_judged_in_full():
 
 
 def test_the_same_bytes_are_checked_again_once_the_model_demands_more():
-    with closing(REFERENCE.open()) as site:
-        runner, kept = Runner(site, Judge(REFERENCE.claims)), []
-        runner.select = lambda _, images: kept.extend(images) or []
-        for step in (Turn(), Sweep(Restart()), Sweep(Restart())):
-            runner.run(step)
+    kept = []
+    select = lambda states: kept.extend(states) or []  # noqa: E731
+    with closing(Execution(REFERENCE.open(), Coverage(REFERENCE.claims), select)) as execution:
+        execution.run(Turn(), Sweep(Restart()), Sweep(Restart()))
         assert len({each.state for each in kept}) == 2  # Before the reply, and after it.
-        runner.threads[0].established = False
-        runner.run(Sweep(Restart()))
-    assert len({each.image.state for each in kept}) == 2
+        execution.model.followed[0].established = False
+        execution.run(Sweep(Restart()))
+    assert len({each.crash.state for each in kept}) == 2
     assert len({each.state for each in kept}) == 4
 
 
@@ -133,20 +133,20 @@ def test_a_row_that_holds_no_item_is_a_violation(junk):
             await self.database.transact(lambda db: sqlite3.Connection.execute(db, garble, [junk]))
 
     failure = execute(ReferenceTarget("mutant", store_with(Garbling)), [Turn()])
-    assert "rows-equal-log" in [breach.invariant for breach in failure.breaches]
+    assert "rows-equal-log" in failure.broken
 
 
 @pytest.mark.parametrize("error", [HarnessError("a stray line"), KeyboardInterrupt()])
 def test_what_ends_a_check_inside_a_rule_is_not_hidden_by_hypothesis(monkeypatch, error):
     """It strikes after choices that an earlier scenario went on from."""
-    run = Runner.run
+    run = Execution.run
 
-    def failing(runner, step):
-        if runner.judge.steps_run > 20 and runner.steps == 0:
+    def failing(execution, *steps):
+        if execution.checker.coverage.steps_run > 20 and not execution.checker.steps:
             raise error
-        run(runner, step)
+        run(execution, *steps)
 
-    monkeypatch.setattr(Runner, "run", failing)
+    monkeypatch.setattr(Execution, "run", failing)
     for seed in range(5):
         with pytest.raises(type(error)):
             api.check(generated_only=True, faults=["kill"], seed=seed)

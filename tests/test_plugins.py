@@ -2,9 +2,9 @@ from typing import get_args
 
 import pytest
 
-from rollcheck import catalogue
+from rollcheck.model.capabilities import CAPABILITIES, DECLARED
 from rollcheck.reports.files import load_result
-from rollcheck.targets.protocol import capabilities, messages
+from rollcheck.targets.protocol import messages
 
 
 def test_a_plugin_that_exits_gives_no_verdict(cli, tmp_path):
@@ -29,18 +29,20 @@ def test_the_kill_of_a_mutant_names_the_plugins_that_replay_it(cli, tmp_path):
     ],
     ids=["step", "argument", "invariant"],
 )
-def test_an_unknown_feature_is_an_error(cli, tmp_path, source):
+def test_an_unknown_capability_is_an_error(cli, tmp_path, source):
     (tmp_path / "mine.py").write_text(f"from rollcheck.extend import *\n{source}\n")
     done = cli("list", "--plugin", "mine.py")
     assert done.returncode == 2
-    assert "mine: unknown feature 'logs'; did you mean 'line-logs'?" in done.stderr
+    assert "mine: unknown capability 'logs'; did you mean 'line-logs'?" in done.stderr
 
 
-def test_the_catalogue_has_every_feature_that_an_adapter_can_have():
-    greeting = dict.fromkeys(["name", *capabilities.BY_FIELD], "any")
-    greeting["capabilities"] = get_args(messages.Capability)
-    capabilities = capabilities.claims_from(greeting, frozenset()).capabilities
-    assert capabilities - {row[0] for row in catalogue.TABLES["capabilities"]()} == set()
+def test_the_protocol_names_just_the_capabilities_that_an_adapter_can_declare():
+    declared = {name for name, each in CAPABILITIES.items() if each.source == DECLARED}
+    assert set(get_args(messages.Capability)) == declared
+
+
+def test_capabilities_are_listed_under_their_first_name_too(cli):
+    assert "line-logs" in cli("list", "capabilities").stdout == cli("list", "features").stdout
 
 
 def test_the_report_of_a_replay_names_its_plugins(cli, tmp_path):

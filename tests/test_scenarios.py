@@ -32,7 +32,7 @@ def test_the_enumerator_follows_picks_that_depend_on_earlier_ones():
 @given(st.integers())
 def test_any_generated_scenario_reads_back_the_same(seed):
     chooser = Swarm(Random(seed))
-    steps = [kind.choose(chooser, MENU) for kind in MENU.kinds]
+    steps = [MENU.choose(kind, chooser) for kind in MENU.kinds]
     assert scenario.from_json(json.loads(scenario.dumps(steps))) == steps
 
 

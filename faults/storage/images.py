@@ -23,10 +23,11 @@ class File(NamedTuple):
     synced: Synced = Synced()
     mode: int = REGULAR
     modified: int | None = None  # In nanoseconds.
+    gist: Hashable = None  # Tells it from its other states, if its bytes can differ for no reason.
 
     def holding(self, data: bytes) -> "File":
         """With these bytes, all on the disk."""
-        return File(data, Synced(data), self.mode, self.modified)
+        return File(data, Synced(data), self.mode, self.modified, self.gist)
 
 
 class Write(NamedTuple):
@@ -71,7 +72,7 @@ class Image(NamedTuple):
     def state(self) -> Hashable:
         """As `contents`, among the images of one storage."""
         files = self.files
-        return frozenset([(name, files[key].data) for name, key in self.names.items()])
+        return frozenset([(name, files[key].gist or files[key].data) for name, key in self.names.items()])
 
     def all_synced(self) -> bool:
         files = self.files.values()

@@ -49,16 +49,26 @@ class Points:
 
     def __init__(self, faults: Sequence[Fault] = (), earlier: Sequence[str] = ()) -> None:
         self.faults, self.earlier = faults, earlier
-        self.countdowns = [Countdown(each) for each in faults if isinstance(each, Strike)]
-        self.sweeping = any(isinstance(each, EveryCrash) for each in faults)
-        self.projectors = next((each for each in faults if isinstance(each, Projectors)), None)
+        self.countdowns: list[Countdown] = []
+        self.projectors: Projectors | None = None
+        self.interlude: Interlude | None = None
+        self.sweeping = False
+        for fault in faults:
+            if isinstance(fault, Strike):
+                self.countdowns.append(Countdown(fault))
+            elif isinstance(fault, Projectors):
+                self.projectors = self.projectors or fault
+            elif isinstance(fault, Interlude):
+                self.interlude = fault
+            elif isinstance(fault, EveryCrash):
+                self.sweeping = True
         self.passed: list[str] = []
         self.marked: list[int] = []  # The places in `passed` where a strike fell.
         self.fired: dict[Fault, str] = {}  # Each with its first point, if it has points.
         self.death: Strike | None = None
         self.ended = False  # The reply has come.
         self.looks: list[Look] = []
-        for point in earlier:
+        for point in earlier if self.countdowns else ():
             self._due(point)
 
     @property
@@ -82,9 +92,8 @@ class Points:
 
     def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
         """The strike that falls here, if it is a death or has one of the effects."""
-        for fault in self.faults:
-            if isinstance(fault, Interlude) and fault.at == point:
-                fault.action()
+        if self.interlude and self.interlude.at == point:
+            self.interlude.action()
         self.passed.append(point)
         for strike in self._due(point):
             if strike.death or strike.effect in effects:

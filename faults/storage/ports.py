@@ -15,7 +15,7 @@ from rollcheck.faults.lines import decode
 from rollcheck.faults.storage.simulated import Simulated
 from rollcheck.faults.storage.tears import torn
 from rollcheck.impl.files import SqliteDatabase
-from rollcheck.impl.ports import Agent, Prompt, Reply
+from rollcheck.impl.ports import Agent, Prompt, Reply, finished
 from rollcheck.model.codex.observations import Commit
 from rollcheck.model.codex.records import Position
 from rollcheck.model.records import Json
@@ -41,17 +41,21 @@ class PointedPorts:
         self.storage, self.disk, self.agent = storage, storage.mount(), agent
         self.database, self.process = SqliteDatabase(storage.connection), next(PROCESSES)
 
-    async def at(self, point: str, write: tuple[str, bytes] | None = None) -> None:
+    async def at(self, point: str) -> None:
+        if self.storage.points.faults:
+            await self.give_way()
+        self.reach(point)
+
+    def reach(self, point: str, append: tuple[str, bytes] | None = None) -> None:
         points = self.storage.points
         if len(points.passed) > POINTS_MAX:
             raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
         if not points.faults:
             return points.passed.append(point)
-        await self.give_way()
-        self.storage.look_before(point, write)
+        self.storage.look_before(point, append)
         if strike := points.reach(point, ("cancel", "error")):
-            if write:
-                await self.disk.append(write[0], torn(write[1], strike.cut))
+            if append:
+                finished(self.disk.append(append[0], torn(append[1], strike.cut)))
             if strike.effect == "error":
                 raise OSError(errno.EIO, "injected I/O error")
             raise Killed if strike.death else asyncio.CancelledError
@@ -86,7 +90,8 @@ class PointedPorts:
             kind = "repair" if data == b"\n" else decode(data[:-1]).kind
         else:
             kind = "draft"
-        await self.at(f"log.append:{kind}", (name, data))
+        await self.give_way()
+        self.reach(f"log.append:{kind}", (name, data))
         if self.storage.points.projectors:  # A reader can see a write that is half done.
             half = len(data) // 2
             await self.disk.append(name, data[:half])
@@ -135,14 +140,14 @@ class PointedPorts:
             self.storage.commits.append(Commit(before, positions(connection)))
         return result
 
-    # The agent
+    # The agent. Its points are reached once the harness has seen what is asked.
 
     async def respond(self, prompt: Prompt) -> Reply:
-        await self.at("model.respond")
+        await self.give_way()
         return await self.agent.respond(prompt)
 
     async def summarise(self, prompt: Prompt) -> Reply:
-        await self.at("model.summarise")
+        await self.give_way()
         return await self.agent.summarise(prompt)
 
     async def call_tool(self, call: Json) -> str:
@@ -150,9 +155,9 @@ class PointedPorts:
         return await self.agent.call_tool(call)
 
     async def run_hook(self, name: str) -> bool:
-        await self.at(f"hook:{name.partition(':')[0]}")
+        await self.give_way()
         return await self.agent.run_hook(name)
 
     async def emit(self, event: Json) -> None:
-        await self.at(f"event:{event['type']}")
+        await self.give_way()
         await self.agent.emit(event)

@@ -28,6 +28,8 @@ from rollcheck.model.codex.observations import Commit
 T = TypeVar("T")
 DATABASE = "history.sqlite"
 CHANGING = ("log.append", "log.sync", "log.rename", "db.commit")
+GIST = """SELECT * FROM thread_history_projection_state
+    UNION ALL SELECT '', (SELECT count(*) FROM thread_turns), (SELECT count(*) FROM thread_items)"""
 NOTHING = Synced()
 
 
@@ -125,7 +127,8 @@ class Simulated(Storage):
         """An append makes its file."""
         logs = {**dict.fromkeys(appended, b""), **self.logs()}
         files = {name: File(data, self.synced.get(name, NOTHING)) for name, data in logs.items()}
-        files[DATABASE] = File(modified=self.clock).holding(self.connection.serialize())
+        gist = tuple(self.connection.execute(GIST))
+        files[DATABASE] = File(modified=self.clock, gist=gist).holding(self.connection.serialize())
         names = {(ROOT, name): name for name in files}
         return Image(files, names, names)
 

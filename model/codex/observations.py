@@ -11,7 +11,7 @@ from rollcheck.model.script import Script
 
 
 class Inner(NamedTuple):
-    """Session state that only an in-process target can show."""
+    """Session state that a target with `session-state` shows."""
 
     state: Restored
     prefill: int | None
@@ -64,7 +64,7 @@ class CommitSeen(NamedTuple):
 
 
 class InstallSeen(NamedTuple):
-    """A compaction that ran to its completion event in an in-process target."""
+    """A compaction that ran to its completion event, with the session around it."""
 
     before: Inner
     after: Inner
@@ -74,7 +74,7 @@ class InstallSeen(NamedTuple):
 
 
 class TurnSeen(NamedTuple):
-    """A turn or manual compaction that no fault touched, in an in-process target."""
+    """A turn or manual compaction that no fault touched, with the session around it."""
 
     thread: Thread
     script: Script

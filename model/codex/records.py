@@ -156,7 +156,7 @@ def is_contextual(item: Json) -> bool:
     role = item.get("role")
     if role not in ("user", "developer"):
         return False
-    parts = [text.strip().lower() for text in texts(item)]
+    parts = [text.lower() for text in map(str.strip, texts(item)) if text.startswith(("<", "# "))]
     if role == "developer":
         return any(text.startswith(start) for text in parts for start in DEVELOPER_MARKERS)
     return any(

@@ -13,6 +13,7 @@ import pytest
 from rollcheck.impl.projector import SCHEMA
 from rollcheck.model.errors import HarnessError
 from rollcheck.targets import load_target
+from rollcheck.targets.files import Files
 
 
 def running(code):
@@ -140,36 +141,37 @@ def test_a_toy_that_stores_nothing_fails(toy, invariant, broken):
 
 
 @pytest.fixture
-def site():
-    with closing(load_target("python:toys:Sound")) as target, closing(target.open()) as site:
-        site.greeting["projection"] = "index.db"
-        yield site
+def store():
+    with closing(load_target("python:toys:Sound")) as target, closing(target.open()) as store:
+        store.files = Files(store.storage, "index.db")
+        yield store
 
 
-def test_tables_with_other_columns_are_not_taken_for_an_empty_projection(site):
-    assert site.rows("log").position is None
-    with closing(sqlite3.connect(site.folder / "index.db")) as db:
+def test_tables_with_other_columns_are_not_taken_for_an_empty_projection(store):
+    assert store.files.rows("log").position is None
+    with closing(sqlite3.connect(store.storage.path / "index.db")) as db:
         for table in ("thread_history_projection_state", "thread_turns", "thread_items"):
             db.execute(f"CREATE TABLE {table} (other)")
     with pytest.raises(HarnessError, match=r"index\.db: no such column"):
-        site.rows("log")
+        store.files.rows("log")
 
 
-def test_a_locked_projection_is_not_taken_for_an_empty_one(site, monkeypatch):
+def test_a_locked_projection_is_not_taken_for_an_empty_one(store, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
-    with closing(sqlite3.connect(site.folder / "index.db")) as db:
-        assert site.rows("log").position is None  # It has no tables yet.
+    with closing(sqlite3.connect(store.storage.path / "index.db")) as db:
+        assert store.files.rows("log").position is None  # It has no tables yet.
         db.execute("BEGIN EXCLUSIVE")
         with pytest.raises(HarnessError, match=r"index\.db: database is locked"):
-            site.rows("log")
+            store.files.rows("log")
 
 
-def test_rows_are_read_past_a_journal_that_a_crash_left_and_the_store_is_not_touched(site):
-    with closing(sqlite3.connect(site.folder / "index.db", isolation_level=None)) as db:
+def test_rows_are_read_past_a_journal_that_a_crash_left_and_the_store_is_not_touched(store):
+    with closing(sqlite3.connect(store.storage.path / "index.db", isolation_level=None)) as db:
         db.executescript(f"{SCHEMA} PRAGMA cache_size = 1")
         db.execute("INSERT INTO thread_history_projection_state VALUES ('log', 7, 1)")
         db.execute("BEGIN")
         db.execute("INSERT INTO thread_history_projection_state VALUES (zeroblob(1e5), 0, 0)")
-        crashed, open_copy = site.snapshot().image.contents(), site.clone()
-    assert open_copy().rows("log.jsonl").position == (7, 1)
-    assert site.snapshot().image.contents() == crashed
+        crashed = store.storage.image()
+    with store.opened(crashed) as copy:
+        assert copy.files.rows("log.jsonl").position == (7, 1)
+    assert store.storage.image().contents() == crashed.contents()

@@ -16,12 +16,11 @@ from rollcheck.faults.lines import classify
 from rollcheck.impl import wire, world
 from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.logs import Span
-from rollcheck.impl.ports import StoreError
+from rollcheck.impl.ports import StoreError, finished
 from rollcheck.impl.projector import SCHEMA, Projector
 from rollcheck.impl.reconstruction import Reconstruction
 from rollcheck.impl.reducer import Stopped
 from rollcheck.logtools import reading
-from rollcheck.impl.ports import finished
 from rollcheck.logtools.items import FIELDS, ClientFormat
 from rollcheck.logtools.stored import StoredLogs
 from rollcheck.model.codex.projection import Projection

@@ -12,13 +12,14 @@ import pytest
 from logsmith import OTHER, audit, codes, contents
 
 from rollcheck import api
+from rollcheck.faults.storage.points import Points
 from rollcheck.impl import wire
 from rollcheck.logtools import reading
 from rollcheck.logtools.audit import cases, run
 from rollcheck.model import calls
 from rollcheck.model.script import Script, tokens_of
 from rollcheck.targets.codex.target import CodexTarget
-from rollcheck.targets.rollouts import item_of
+from rollcheck.targets.items import item_of
 
 HISTORY, STATE = "thread_history_1.sqlite", "state_5.sqlite"
 
@@ -26,23 +27,25 @@ HISTORY, STATE = "thread_history_1.sqlite", "state_5.sqlite"
 class Thread:
     """Two turns, and then Codex is closed."""
 
-    def __init__(self, site, legacy=False):
-        self.site, self.home, self.turns = site, site.home.path, 0
-        self.id = site.call(calls.Start(legacy)).thread
+    def __init__(self, store, legacy=False):
+        self.store, self.home, self.turns = store, store.storage.path, 0
+        self.id = store.call(calls.Start(legacy)).thread
         self.turn()
         self.turn()
-        site.stop(None)
+        store.stop(None)
 
     @property
     def path(self):
-        return self.site.home.files()[self.site.logs(self.id)[-1].name]
+        return self.store.storage.path / self.store.files.lineage(self.id)[-1].name
 
     def resume(self):
-        return self.site.call(calls.Resume(self.id)).status == "ok"
+        return self.store.call(calls.Resume(self.id)).status == "ok"
 
     def turn(self, *injections, **options):
         self.turns += 1
-        return self.site.call(calls.Converse(self.id, Script(self.turns, **options)), injections)
+        return self.store.call(
+            calls.Converse(self.id, Script(self.turns, **options)), Points(injections)
+        )
 
     def sql(self, database, script):
         with closing(sqlite3.connect(self.home / database)) as db:
@@ -58,7 +61,7 @@ class Thread:
     def go_on(self):
         assert self.resume()
         self.turn()
-        self.site.stop(None)
+        self.store.stop(None)
 
     def works(self):
         """Whether it resumes, and the model and the listing have the same messages, once each."""
@@ -66,10 +69,10 @@ class Thread:
             if not (self.resume() and (requests := self.turn().requests)):
                 return False
             sent = [*tokens_of(requests[0].view.items), f"a{self.turns}"]
-            listed = [token for turn in self.site.listing(self.id) for token in turn.tokens]
+            listed = [token for turn in self.store.listing(self.id) for token in turn.tokens]
             return sorted(sent) == sorted(listed) == sorted(set(sent))
         finally:
-            self.site.stop(None)
+            self.store.stop(None)
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +82,9 @@ def newest(codex):
 
 
 @pytest.fixture
-def site(newest):
-    with closing(newest.open()) as site:
-        yield site
+def store(newest):
+    with closing(newest.open()) as store:
+        yield store
 
 
 def last(lines, text):
@@ -130,15 +133,15 @@ def torn_character_and_no_index(thread):
 
 def reverted_and_projection_deleted(thread):
     thread.resume()
-    thread.site.call(calls.Revert(thread.id, thread.site.listing(thread.id)[-1].id))
-    thread.site.stop(None)
+    thread.store.call(calls.Revert(thread.id, thread.store.listing(thread.id)[-1].id))
+    thread.store.stop(None)
     thread.drop(HISTORY)
 
 
 def parent_moved_away(thread):
     thread.resume()
-    parent, thread.id = thread.path, thread.site.call(calls.Fork(thread.id)).thread
-    thread.site.stop(None)
+    parent, thread.id = thread.path, thread.store.call(calls.Fork(thread.id)).thread
+    thread.store.stop(None)
     thread.away = parent.rename(thread.home / "away"), parent
 
 
@@ -202,7 +205,7 @@ def resume_old_file(thread, found):
     current = thread.path
     point_row(thread, found)
     assert thread.resume()
-    thread.site.stop(None)
+    thread.store.stop(None)
     point_row(thread, {"file": current})
 
 
@@ -242,8 +245,8 @@ BREAKAGES = {
 
 
 @pytest.mark.parametrize("code", BREAKAGES)
-def test_a_finding_is_real_and_its_remedy_works(site, tmp_path, code):
-    thread, (harm, mend) = Thread(site), BREAKAGES[code]
+def test_a_finding_is_real_and_its_remedy_works(store, tmp_path, code):
+    thread, (harm, mend) = Thread(store), BREAKAGES[code]
     harm(thread)
     found = next(each for each in audit(thread.home)["findings"] if each["code"] == code)
     shutil.copytree(thread.home, tmp_path / "broken", symlinks=True)
@@ -255,8 +258,8 @@ def test_a_finding_is_real_and_its_remedy_works(site, tmp_path, code):
     assert codes(audit(thread.home)) == []
 
 
-def test_a_legacy_log_torn_in_a_character_resumes_once_the_line_is_blank(site):
-    thread = Thread(site, legacy=True)
+def test_a_legacy_log_torn_in_a_character_resumes_once_the_line_is_blank(store):
+    thread = Thread(store, legacy=True)
     thread.edit(lambda lines: [*lines, b'{"timestamp":"\xe5\x8e'])
     (found,) = audit(thread.home)["findings"]
     assert (found["code"], thread.resume()) == ("invalid-utf8", False)
@@ -265,16 +268,16 @@ def test_a_legacy_log_torn_in_a_character_resumes_once_the_line_is_blank(site):
 
 
 @pytest.mark.parametrize(("release", "found"), [("0.146.1", []), ("0.147.0", ["row-differs"])])
-def test_an_items_time_is_compared_if_its_release_keeps_it(site, release, found):
-    thread = Thread(site)
+def test_an_items_time_is_compared_if_its_release_keeps_it(store, release, found):
+    thread = Thread(store)
     header = f'"cli_version":"{release}"'.encode()
     thread.edit(lambda ls: [re.sub(rb'"cli_version":".*?"', header, ls[0]), *ls[1:]])
     thread.sql(HISTORY, "UPDATE thread_items SET created_at_ms = 5")
     assert codes(audit(thread.home)) == found
 
 
-def test_a_resume_writes_a_missing_row_and_catches_a_projection_up(site):
-    thread = Thread(site)
+def test_a_resume_writes_a_missing_row_and_catches_a_projection_up(store):
+    thread = Thread(store)
     thread.sql(STATE, "DELETE FROM threads")
     thread.drop(HISTORY)
     report = audit(thread.home)
@@ -284,19 +287,19 @@ def test_a_resume_writes_a_missing_row_and_catches_a_projection_up(site):
     assert report["findings"] == report["notes"] == []
 
 
-def test_the_ordinal_freeze_is_found_cut_to_a_case_and_mended(codex_0_153, codex, site, tmp_path):
-    with closing(CodexTarget(codex_0_153)) as old, closing(old.open()) as old_site:
-        thread = Thread(old_site)
+def test_the_ordinal_freeze_is_found_cut_to_a_case_and_mended(codex_0_153, codex, store, tmp_path):
+    with closing(CodexTarget(codex_0_153)) as old, closing(old.open()) as old_store:
+        thread = Thread(old_store)
         thread.resume()
         thread.turn(calls.Strike("kill", "model.respond#2"), tools=1, floats=True)
         assert "resume-will-freeze" in codes(audit(thread.home), "notes")
         thread.go_on()
         assert codes(audit(thread.home)) == ["projection-frozen"]
         cases.write_case(run.audit(thread.home), tmp_path / "case.json")
-        old_site.installation = site.installation
+        old_store.installation = store.installation
         assert thread.resume()
-        assert len(thread.site.listing(thread.id)) == 4
-        thread.site.stop(None)
+        assert len(thread.store.listing(thread.id)) == 4
+        thread.store.stop(None)
         assert codes(audit(thread.home)) == []
     assert len(json.loads((tmp_path / "case.json").read_text())["steps"]) <= 4
     broken = api.replay(tmp_path / "case.json", f"codex:{codex_0_153}")
@@ -305,7 +308,7 @@ def test_the_ordinal_freeze_is_found_cut_to_a_case_and_mended(codex_0_153, codex
 
 
 def busy(thread):
-    site = thread.site
+    store = thread.store
     thread.resume()
     for options in (
         {"tools": 2, "answer": "cjk", "floats": True, "phase": "final_answer"},
@@ -315,22 +318,22 @@ def busy(thread):
         {"ending": "interrupted"},
     ):
         thread.turn(**options)
-    site.call(calls.Revert(thread.id, site.listing(thread.id)[-1].id))
+    store.call(calls.Revert(thread.id, store.listing(thread.id)[-1].id))
     thread.turn()
-    archived = site.call(calls.Fork(thread.id)).thread
-    site.connected().request("thread/archive", {"threadId": archived})
-    thread.id = site.call(calls.Fork(thread.id)).thread
+    archived = store.call(calls.Fork(thread.id)).thread
+    store.connected().request("thread/archive", {"threadId": archived})
+    thread.id = store.call(calls.Fork(thread.id)).thread
     thread.turn()
 
 
-def test_a_sound_home_has_no_finding_even_while_codex_writes(site):
-    thread, reports = Thread(site), []
+def test_a_sound_home_has_no_finding_even_while_codex_writes(store):
+    thread, reports = Thread(store), []
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(busy, thread)
         while not writer.done():
             reports.append(audit(thread.home))
         writer.result()
-    site.stop(None)
+    store.stop(None)
     before = contents(thread.home)
     final = audit(thread.home)
     assert contents(thread.home) == before
@@ -341,16 +344,16 @@ def test_a_sound_home_has_no_finding_even_while_codex_writes(site):
     assert tokens_of(map(item_of, history)) == tokens_of(thread.turn().requests[0].view.items)[:-1]
 
 
-def test_a_copied_home_is_audited_by_its_own_files(site, tmp_path):
-    thread = Thread(site)
+def test_a_copied_home_is_audited_by_its_own_files(store, tmp_path):
+    thread = Thread(store)
     shutil.copytree(thread.home, tmp_path / "copy", symlinks=True)
     turn_cut_off(thread)
     report = audit(tmp_path / "copy")
     assert (codes(report), codes(report, "notes")) == ([], ["home-moved"])
 
 
-def test_the_model_has_the_rows_that_codex_has_after_any_order_of_events(site):
-    thread, pick = Thread(site), Random(0).choice
+def test_the_model_has_the_rows_that_codex_has_after_any_order_of_events(store):
+    thread, pick = Thread(store), Random(0).choice
 
     def event(number):
         turn = {"thread_id": thread.id, "turn_id": f"t{number // 10 - pick([0, 0, 0, 1])}"}
@@ -409,8 +412,8 @@ ITEMS = {
 
 @pytest.mark.parametrize("binary", ["codex", "codex_0_153", "codex_0_177"])
 def test_project_stores_the_rows_that_codex_does(request, tmp_path, binary):
-    with closing(CodexTarget(request.getfixturevalue(binary))) as t, closing(t.open()) as site:
-        thread = Thread(site)
+    with closing(CodexTarget(request.getfixturevalue(binary))) as t, closing(t.open()) as store:
+        thread = Thread(store)
         place = {"thread_id": thread.id, "turn_id": "t", "started_at_ms": 5}
         items = [place | {"item": {"type": k, "id": k} | fields} for k, fields in ITEMS.items()]
         error = {"message": "m", "codex_error_info": "context_window_exceeded"}
@@ -419,7 +422,7 @@ def test_project_stores_the_rows_that_codex_does(request, tmp_path, binary):
         thread.edit(lambda ls: ls + [wire.encode(*e, n, 0) for n, e in enumerate(events, len(ls))])
         thread.resume()
         thread.turn(tools=1, overflow="tool")
-        site.stop(None)
+        store.stop(None)
         assert codes(audit(thread.home)) == []
         reading.project(thread.path, tmp_path / "ours", "strict")
         for table in ("thread_turns", "thread_items", "thread_history_projection_state"):

@@ -61,18 +61,19 @@ def hostile_target(tmp_path):
 
     class Hostile(ReferenceTarget):
         def open(self):
-            site = super().open()
-            honest, failure = site.call, calls.Outcome("error", message=HOSTILE)
-            site.call = lambda call, injections=(): (
-                failure if isinstance(call, calls.Resume) else honest(call, injections)
+            store = super().open()
+            honest, failure = store.call, calls.Outcome("error", message=HOSTILE)
+            store.call = lambda call, points=None: (
+                failure if isinstance(call, calls.Resume) else honest(call, points)
             )
-            site.stderr = lambda: HOSTILE
-            return site
+            store.stderr = lambda: HOSTILE
+            return store
 
     target = Hostile("hostile")
     target.claims = evolve(target.claims, version=HOSTILE)
     steps = scenario.from_json({"steps": [{"step": "turn"}]})
-    return replay(Run("replay", HOSTILE, target, Options()), tmp_path / "scenario.json", steps)
+    replay(run := Run("replay", HOSTILE, target, Options()), tmp_path / "scenario.json", steps)
+    return run.result()
 
 
 @pytest.fixture

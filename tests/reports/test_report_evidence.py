@@ -91,8 +91,8 @@ def test_only_an_unexplained_absence_is_a_difference():
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(HARMLESS), min_size=3, max_size=8))
 def test_a_sound_store_shows_no_difference_and_no_flaw(steps):
-    def watch(runner, step):
-        evidence = runner.observer.recorder.evidence()
+    def watch(execution, step):
+        evidence = execution.checker.recorder.evidence()
         assert side_by_side(evidence).first_difference is None, evidence.histories
         assert not any(line.flaw for line in evidence.log)
 

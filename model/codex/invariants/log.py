@@ -13,6 +13,8 @@ LEGACY_EVENTS = ("user_message", "agent_message", "context_compacted", "thread_r
 @invariant("log-append-only", on=LogGrew, needs="rollout")
 def log_append_only(seen: LogGrew) -> Compare:
     """Whole lines that are in the log are never changed or removed."""
+    if seen.after.startswith(seen.before):
+        return True, True
     *whole, _ = seen.before.split(b"\n")
     now = seen.after.split(b"\n")[: len(whole)]
     return differing(dict(enumerate(whole, 1)), dict(enumerate(now, 1)))

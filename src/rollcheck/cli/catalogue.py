@@ -19,10 +19,7 @@ class Topic(StrEnum):
     faults = "faults"
     mutants = "mutants"
     capabilities = "capabilities"
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Topic | None":
-        return cls.capabilities if value == "features" else None
+    features = "features"  # The same.
 
 
 @app.command("list")
@@ -37,8 +34,9 @@ def list_(
     from rollcheck.stateful_tests.plugins import load
 
     load(plugins or [])
+    named = (Topic.capabilities if each is Topic.features else each for each in topics or Topic)
     form = catalogue.markdown if markdown else catalogue.text
-    print(render(form([topic.value for topic in topics or Topic])))
+    print(render(form(dict.fromkeys(named))))
 
 
 @app.command()

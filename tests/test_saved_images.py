@@ -17,34 +17,37 @@ from rollcheck import api
 from rollcheck.faults.storage.durability import UNSYNCED, Synced
 from rollcheck.faults.storage.images import ROOT, File, Image
 from rollcheck.model.claims import Claims
-from rollcheck.model.conversation import State, Thread, Told
+from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.retention import Unseen
-from rollcheck.stateful_tests.running import saved as specimens
+from rollcheck.model.states import State, Told
+from rollcheck.model.threads import Threads
+from rollcheck.stateful_tests.running import saved
 from rollcheck.targets import load_target
-from rollcheck.targets.base import Snapshot
 
 RELEASED = Path(__file__).parent / "released/v1/images"
-PROFILE = Claims("store", "\ud83d")  # JSON in UTF-8 cannot hold this version.
+CLAIMS = Claims("store", "\ud83d")  # JSON in UTF-8 cannot hold this version.
 NAMES = st.text("aé\udcff \n", min_size=1, max_size=3)
 FILES = st.builds(lambda data, synced: File(data, Synced(synced)), st.binary(), st.binary())
 
 
-def specimen_of(image, threads=(), origin="/rollcheck-1/store"):
-    snapshot = Snapshot(image, Path(origin))
-    return specimens.Specimen(snapshot, list(threads), ["t"], 3, {"u1": "\ud83d"}, True, ["kill"])
+def image_of(image, threads=()):
+    model = Threads(CLAIMS)
+    model.followed, model.turns, model.texts = list(threads), 3, {"u1": "\ud83d"}
+    model.interrupted, model.forfeit = True, any(each.forfeit for each in threads)
+    return saved.SavedImage(image, Path("/rollcheck-1/store"), model, ["t"], ["kill"])
 
 
-def saved(folder, specimen):
-    (folder / "x.image.zip").write_bytes(specimens.dumps(specimen, PROFILE))
-    return specimens.load(folder / "x.image.zip", PROFILE)
+def read_back(folder, image):
+    (folder / "x.image.zip").write_bytes(saved.dumps(image))
+    return saved.load(folder / "x.image.zip", CLAIMS)
 
 
 @given(st.lists(FILES, min_size=1, max_size=3), st.data())
 def test_an_image_comes_back_with_what_was_synced(tmp_path_factory, files, data):
     entries = st.dictionaries(st.tuples(st.just(ROOT), NAMES), st.integers(0, len(files) - 1))
     image = Image(dict(enumerate(files)), data.draw(entries), data.draw(entries))
-    back = saved(tmp_path_factory.getbasetemp(), specimen_of(image)).snapshot.image
+    back = read_back(tmp_path_factory.getbasetemp(), image_of(image)).image
     assert back.contents() == image.contents()
     for unsynced in UNSYNCED:
         assert back.powered_off(unsynced).contents() == image.powered_off(unsynced).contents()
@@ -53,13 +56,15 @@ def test_an_image_comes_back_with_what_was_synced(tmp_path_factory, files, data)
 def test_the_model_comes_back_whole(tmp_path):
     unseen = Unseen(("u1", "a1"), {"s2.0": ("u1",)}, optional=True)
     turn = Told("3", ("u3", "a3"), (unseen,), 1, True, "completed", True)
-    thread = Thread("t", PROFILE, True, [State((unseen, "u3"), 1, (turn,), ("/a", "/b"))])
+    thread = Thread("t", CLAIMS, True, [State((unseen, "u3"), 1, (turn,), ("/a", "/b"))])
     thread.past, thread.long, thread.shown = [State()], frozenset({"u1"}), ("u1",)
     thread.established, thread.forfeit, thread.loaded, thread.since = True, True, False, "crash"
-    specimen = specimen_of(Image.of({}), [thread])
-    back = saved(tmp_path, specimen)
-    assert (vars(back.threads[0]), back[2:]) == (vars(thread), specimen[2:])
-    assert back.threads[0].live[0].history[0].summaries == unseen.summaries
+    image = image_of(Image.of({}), [thread])
+    back = read_back(tmp_path, image)
+    [same] = back.model.followed
+    assert (vars(same), back.origin, back[3:]) == (vars(thread), image.origin, image[3:])
+    assert vars(back.model) == vars(image.model) | {"followed": [same]}
+    assert same.live[0].history[0].summaries == unseen.summaries
 
 
 @pytest.mark.parametrize("name", ["store/../outside", "/store/log", "log"])
@@ -69,8 +74,8 @@ def test_an_image_of_version_1_may_not_name_a_file_outside_its_store(tmp_path, n
         archive.writestr("model.json", '{"target": ["python", ""], "threads": []}')
         archive.writestr(name, "")
     with pytest.raises(HarnessError, match="outside the store"):
-        specimens.load(path, Claims("python"))
-    assert specimens.load(path, Claims("python", "another release")) is None
+        saved.load(path, Claims("python"))
+    assert saved.load(path, Claims("python", "another release")) is None
 
 
 @pytest.mark.parametrize(
@@ -79,22 +84,22 @@ def test_an_image_of_version_1_may_not_name_a_file_outside_its_store(tmp_path, n
 def test_nor_may_a_later_one(tmp_path, name, mode, said):
     names = {(ROOT, name): 1}
     with pytest.raises(HarnessError, match=said):
-        saved(tmp_path, specimen_of(Image({1: File(mode=mode)}, names, names)))
+        read_back(tmp_path, image_of(Image({1: File(mode=mode)}, names, names)))
 
 
 def test_an_image_opens_at_its_own_path_or_else_only_if_it_does_not_name_that(tmp_path):
     origin, names = tmp_path / "rollcheck-x/1/store", {(ROOT, "a"): 1}
-    naming = Snapshot(Image.of({"a": bytes(origin)}), origin)
+    naming = Image.of({"a": bytes(origin)})
     link = Image({1: File(bytes(tmp_path), mode=stat.S_IFLNK | 0o777)}, names, names)
     with closing(load_target("served")) as target:
-        with closing(target.restored(naming)) as site:
-            assert site.folder == origin
+        with closing(target.restored(naming, origin)) as store:
+            assert store.storage.path == origin
             with pytest.raises(HarnessError, match="names its own path"):
-                target.restored(naming)
-            with closing(target.restored(Snapshot(Image.of({"a": b"1"}), origin))) as other:
-                assert (other.folder / "a").read_bytes() == b"1"
+                target.restored(naming, origin)
+            with closing(target.restored(Image.of({"a": b"1"}), origin)) as other:
+                assert (other.storage.path / "a").read_bytes() == b"1"
         with pytest.raises(HarnessError, match="leads out of"):
-            target.restored(Snapshot(link, origin))
+            target.restored(link, origin)
     assert list(tmp_path.iterdir()) == []
 
 
