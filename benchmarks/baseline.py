@@ -12,48 +12,54 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.stateful_tests.choosing.menu import Menu, fault_kinds
-from rollcheck.stateful_tests.machines import SETTINGS, Leave, machine
+from rollcheck.stateful_tests.machines import SETTINGS, InterleavedMachine, for_target
+from rollcheck.stateful_tests.operations import Inspect
 from rollcheck.stateful_tests.running.checker import Coverage, Violated
+from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.stateful_tests.running.recovery import recover
-from rollcheck.targets.reference import ReferenceTarget
+from rollcheck.targets.reference import FilesTarget
 
 CRASHES = ("crash", "power-loss", "kill")
 
 
-def crash_state(store):
-    return hash((*sorted(store.storage.files().items()), store.save_projection()))
+class Enough(BaseException):
+    """Leaves Hypothesis at once, which would take an Exception for a failing example."""
 
 
 def baseline(store, seed, cpu_limit):
     """Returns CPU seconds used, distinct crash states checked, and whether it found a bug."""
     started, states, killed = time.process_time(), set(), False
 
-    def listener(steps, failure):
-        nonlocal killed
-        killed = failure is not None
-        if killed or time.process_time() - started > cpu_limit:
-            raise Leave
+    class ByHand(Execution):
+        def run(self, step):
+            if not isinstance(step, Inspect):  # It would check a copy after every step.
+                self.checked(super().run, step)
+            if step.name in CRASHES:
+                states.add(self.store.storage.image().state())
+                self.checked(recover, self.runner, self.model.followed[-1:])
 
-    with closing(ReferenceTarget("baseline", store, real_files=True)) as target:
+        def finish(self):
+            if not self.over:
+                states.add(self.store.storage.image().state())  # The closing recovery is one too.
+                self.checked(super().finish)
+
+        def checked(self, work, *arguments):
+            nonlocal killed
+            try:
+                work(*arguments)
+            except Violated:
+                killed = True
+            if killed or time.process_time() - started > cpu_limit:
+                self.over = True
+                raise Enough
+
+    with closing(FilesTarget("baseline", store)) as target:
         menu = Menu(target, [kind for kind in fault_kinds() if kind != "crash-sweep"])
         coverage = Coverage(target.claims)
-
-        class ByHand(machine("interleaved", menu, coverage, listener)):
-            def perform(self, step):
-                runner = self.runner
-                if step is None and not self.failure:  # The closing recovery is one too.
-                    states.add(crash_state(runner.store))
-                super().perform(step)
-                if step and step.name in CRASHES and not self.failure:
-                    states.add(crash_state(runner.store))
-                    try:
-                        recover(runner, runner.threads[-1:])
-                    except Violated:
-                        listener(self.done, True)
-
+        machine = for_target(InterleavedMachine, menu, lambda: ByHand(target.open(), coverage))
         settings = hypothesis.settings(
             SETTINGS, max_examples=10**6, database=None, phases=[hypothesis.Phase.generate]
         )
-        with suppress(Leave):
-            run_state_machine_as_test(hypothesis.seed(seed)(ByHand), settings=settings)
+        with suppress(Enough):
+            run_state_machine_as_test(hypothesis.seed(seed)(machine), settings=settings)
     return time.process_time() - started, len(states), killed

@@ -14,9 +14,10 @@ from contextlib import closing, contextmanager
 from itertools import cycle, islice
 
 from rollcheck.faults.deaths import Crash, Sweep
-from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.operations import Compact, Fork, Restart, Revert, Turn
 from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.crashes import check_copies
+from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.stateful_tests.running.recovery import recover
 from rollcheck.targets.codex.target import CodexTarget
 
@@ -42,30 +43,27 @@ class Meter:
             self.totals[side, name] += value - before[name]
 
 
-class Lenient(Coverage):
-    """Judges everything and reports nothing, so that Codex's known faults cut no check short."""
-
-    def breaches(self, seen, held):
-        super().breaches(seen, held)
-        return []
+def lenient(target, select=iter):
+    """It judges everything and reports nothing, so that Codex's known faults cut no check short."""
+    execution = Execution(target.open(), Coverage(target.claims), select)
+    execution.checker.goes_on = True
+    return closing(execution)
 
 
 def rerun(target, steps, strike):
     """Like the check of an image, only the thread that was struck takes turns."""
-    with closing(Runner(target.open(), Lenient(target.claims))) as runner:
-        for step in steps[:-1]:
-            runner.run(step)
-        runner.run(Crash(steps[-1], strike.at))
-        recover(runner, runner.threads[-1:])
+    with lenient(target) as execution:
+        execution.run(*steps[:-1], Crash(steps[-1], strike.at))
+        recover(execution.runner, execution.model.followed[-1:])
 
 
 def main(binary, length, sample):
     steps, points, sampled = list(islice(cycle(STEPS), length)), 0, 0
 
-    def select(runner, crashes):
+    def select(crashes):
         nonlocal points, sampled
         for crash in crashes:
-            strike = crash.image.strike
+            strike = crash.crash.strike
             if strike.effect != "kill" or strike.cut != "nothing":
                 continue
             points += 1
@@ -74,15 +72,14 @@ def main(binary, length, sample):
                 with meter.measuring("images"):
                     yield crash
                 with meter.measuring("reruns"):
-                    rerun(target, steps[: crash.then.steps], strike)
+                    rerun(target, steps[: len(crash.swept.before.checker.steps)], strike)
 
     with closing(CodexTarget(binary)) as target:
-        meter, coverage = Meter(target), Lenient(target.claims)
-        with meter.measuring("all"), closing(Runner(target.open(), coverage, select)) as runner:
-            for step in steps:
-                runner.run(Sweep(step))
-            runner.stop("kill")
-            runner.copies.check(runner)
+        meter = Meter(target)
+        with meter.measuring("all"), lenient(target, select) as execution:
+            execution.run(*map(Sweep, steps))
+            execution.runner.stop("kill")
+            check_copies(execution.runner, select)
 
     totals, cost = meter.totals, {}
     for name in ("wall", "cpu", "harness"):

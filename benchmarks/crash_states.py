@@ -20,12 +20,12 @@ from baseline import baseline
 
 from rollcheck import api
 from rollcheck.faults.mutants import MUTANTS
-from rollcheck.faults.storage.simulated import MemoryStorage, empty_storage
+from rollcheck.faults.storage.simulated import DATABASE, InMemory
 from rollcheck.impl.store import Store
-from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.run import GC_THRESHOLD
 from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.stateful_tests.running.recovery import recover
 from rollcheck.targets import load_target
 
@@ -64,11 +64,11 @@ def rate_of(command, seed):
 def floor():
     """Seconds of SQLite and orjson alone for one check: its statements, and its lines of JSON."""
     target = load_target("reference")
-    runner = Runner(target.open(), Coverage(target.claims))
-    runner.run(Turn())
-    runner.run(Turn())
-    storage = runner.store.storage
-    stored, calls, real = storage.stored(), [], storage.connection
+    execution = Execution(target.open(), Coverage(target.claims))
+    execution.run(Turn(), Turn())
+    runner, storage = execution.runner, execution.store.storage
+    [before], database = storage.logs().values(), storage.read(DATABASE)
+    calls, real = [], storage.connection
 
     class Recording:
         def __getattr__(self, name):
@@ -80,13 +80,13 @@ def floor():
 
     runner.stop("kill")
     storage.connection = Recording()
-    recover(runner, runner.threads[:])
-    [before], [after] = stored.image.contents().values(), storage.files().values()
+    recover(runner, runner.model.followed[:])
+    [after] = storage.logs().values()
     written = [orjson.loads(line) for line in after[len(before) :].splitlines()]
-    connection, rounds = MemoryStorage(empty_storage()).connection, 2000
+    connection, rounds = InMemory().connection, 2000
     started = time.process_time()
     for _ in range(rounds):
-        connection.deserialize(stored.database)
+        connection.deserialize(database)
         for statement in calls:
             connection.execute(*statement).fetchall()
         for record in written:

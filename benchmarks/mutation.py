@@ -30,7 +30,8 @@ from mutmut.mutation.file_mutation import create_mutations
 import rollcheck.impl
 from rollcheck.faults.lines import decode
 from rollcheck.stateful_tests.choosing.menu import fault_kinds
-from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
+from rollcheck.stateful_tests.drivers.corpus import Corpus
+from rollcheck.stateful_tests.drivers.fuzz import fuzz
 from rollcheck.stateful_tests.run import Options, Run
 from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.targets import load_target
@@ -65,7 +66,7 @@ def generate(spec, steps):
         return lines(frame, event, _) if frame.f_code.co_filename.startswith(str(IMPL)) else None
 
     class Collecting(Run):
-        def note(self, steps, failure):
+        def note(self, steps, failure, shrunk=False):
             assert failure is None, failure
             for line in reached:
                 reaching[line].append(len(scenarios))
@@ -77,7 +78,9 @@ def generate(spec, steps):
     faults = [kind for kind in fault_kinds() if kind != "crash-sweep"]
     with closing(load_target(spec)) as target:
         sys.settrace(calls)
-        Fuzzer(Collecting("fuzz", spec, target, Options(steps=steps, faults=faults))).go()
+        fuzz(
+            Collecting("fuzz", spec, target, Options(steps=steps, faults=faults)), Corpus(None), ""
+        )
         sys.settrace(None)
     return scenarios, reaching
 

@@ -13,6 +13,7 @@ from attrs import evolve
 from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.drivers.corpus import Corpus
 from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 from rollcheck.stateful_tests.run import Options, Run
 from rollcheck.stateful_tests.running.execution import execute
@@ -47,13 +48,10 @@ class Hunt(Run):
     def over(self):
         return self.kill or len(self.tried) >= TRIES_MAX or self.used >= 1
 
-    def test_claims(self, only_untested=False):
-        pass  # The search is all that is measured.
-
     def note(self, steps, failure):
-        self.result.steps += len(steps)
+        self.steps += len(steps)
         if failure:
-            *first, last = steps = shrink(failure, self.findings.attempt, 5).steps
+            *first, last = steps = shrink(failure, self.triage.attempt, 5).steps
             if tuple(steps) not in self.tried:
                 self.tried.add(tuple(steps))
                 with closing(load_target(f"served:{self.name}")) as served:
@@ -71,11 +69,13 @@ def main(names):
                 print(f"{name:<34}NOT VISIBLE: {INVISIBLE[name]}")
                 continue
             hunt = Hunt(name, reference.claims.capabilities)
-            Fuzzer(hunt).go()
+            fuzzer = Fuzzer(hunt, Corpus(None), "")
+            while not hunt.over:
+                fuzzer.try_one()
             if hunt.kill is None:
                 verdict = f"SURVIVED, with {len(hunt.tried)} scenarios tried over the protocol"
             elif execute(reference, hunt.kill.steps):
-                verdict = f"FALSE ALARM, on the reference too: {hunt.kill[:2]}"
+                verdict = f"FALSE ALARM, on the reference too: {hunt.kill}"
             else:
                 killed += 1
                 verdict = f"{hunt.kill.invariant:<28}{'; '.join(map(str, hunt.kill.steps))}"

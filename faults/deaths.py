@@ -27,7 +27,7 @@ def cut_choice() -> str:
     return choice(CUTS[0], CUTS[1], rare=CUTS[2:], incidental=True)
 
 
-@step("kill", fault=True, cause="")
+@step("kill", fault=True, cause="", area="reconstruction")
 class Kill(Step):
     """SIGKILL the process while it is idle."""
 
@@ -51,7 +51,7 @@ class Crash(Step):
     "power-loss",
     needs="power-loss",
     fault=True,
-    area="reconstruction projection",
+    area="reconstruction",
     weight=2,
     deadly=True,
 )

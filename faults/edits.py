@@ -38,7 +38,7 @@ class TornLine(Step):
         return runner.edit(None, edit, damaging=False, untold=False)
 
 
-@step("torn-tail", needs="rollout", fault=True, area="reconstruction projection", weight=2)
+@step("torn-tail", needs="rollout", fault=True, area="reconstruction", weight=2)
 class TornTail(Step):
     """Leave part of one more record at the end of the log."""
 
@@ -49,7 +49,7 @@ class TornTail(Step):
         return edit_log(runner, self.thread, lambda data: damage.with_torn_tail(data, self.cut))
 
 
-@step("duplicate", needs="rollout", fault=True, area="reconstruction projection", weight=3)
+@step("duplicate", needs="rollout", fault=True, area="projection", weight=3)
 class Duplicate(Step):
     """Append a terminal or item event again: the newest, or one further `back`."""
 
@@ -65,7 +65,7 @@ class Duplicate(Step):
         return edit_log(runner, self.thread, edit, damaging=self.repeated)
 
 
-@step("junk-line", needs="rollout", fault=True, area="reconstruction projection")
+@step("junk-line", needs="rollout", fault=True, area="reconstruction")
 class JunkLine(Step):
     """Append a line that is no record, or a record from a newer release."""
 

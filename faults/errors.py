@@ -28,7 +28,7 @@ class Cancel(Step):
         return inject(runner, Strike("cancel", self.at, self.cut), self.during)
 
 
-@step("io-error", needs="io-errors", fault=True, area="checkpoints projection", weight=2)
+@step("io-error", needs="io-errors", fault=True, area="checkpoints", weight=2)
 class IoError(Step):
     """Fail an await point. If `lasting`, every later one of its kind fails until the call ends."""
 
@@ -40,7 +40,7 @@ class IoError(Step):
         return inject(runner, Strike("error", self.at, lasting=self.lasting), self.during)
 
 
-@step("short-write", needs="short-writes", fault=True, area="checkpoints reconstruction", weight=2)
+@step("short-write", needs="short-writes", fault=True, area="checkpoints", weight=2)
 class ShortWrite(Step):
     """Let an append land in part and fail, as on a full disk. The process lives on."""
 
@@ -56,9 +56,7 @@ class ShortWrite(Step):
         return [IoError(self.during, self.at, self.lasting)]
 
 
-@step(
-    "full-disk", "io-errors", fault=True, area="checkpoints projection", weight=2, cause="io-error"
-)
+@step("full-disk", "io-errors", fault=True, area="checkpoints", weight=2, cause="io-error")
 class FullDisk(Step):
     """Fail every commit of one operation, and every append once the log's last block is full."""
 

@@ -5,20 +5,20 @@ fails as soon as a view of the store is wrong. The invariants then look at what 
 the teardown kills the store and recovers it. A failure reads like this:
 
     state = ProjectionMachine()
-    state.begin(legacy=False, ordinals=None)
-    state.turn(turn=Turn())
-    state.duplicate(back=0, event='task_complete', repeated=False, thread=0)
+    state.first_turn(ordinals=None)
+    state.duplicate_task_complete(back=0, thread=0)
+    state.resume_equals_live()
     state.teardown()
 
 A precondition asks only what the target declares and which steps have run, never what the store
 answered. A real program does not repeat exactly, and Hypothesis needs its draws to.
 """
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, ClassVar, Protocol
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -42,14 +42,17 @@ from rollcheck.stateful_tests.operations import (
     Start,
     Turn,
 )
+from rollcheck.stateful_tests.running.checker import Violated
 
 SETTINGS = settings(
     deadline=None,
     stateful_step_count=10,
     report_multiple_bugs=False,
+    phases=[Phase.reuse, Phase.generate, Phase.shrink],
     suppress_health_check=list(HealthCheck),
 )
 threads = st.integers(0, 2)  # By age: 0 is the newest.
+places = st.integers(0, 5)  # How far back among the lines of its kind.
 bursts = st.integers(1, 13)  # Awaits for which a task runs before the next has its turn.
 
 
@@ -59,6 +62,16 @@ class Executing(Protocol):
     def run(self, step: Step, /) -> None: ...
     def finish(self) -> None: ...
     def close(self) -> None: ...
+
+
+@contextmanager
+def _briefly() -> Iterator[None]:
+    """A violation needs no traceback of the harness. What the harness disturbs proves nothing."""
+    try:
+        with suppress(Disturbed):
+            yield
+    except Violated as violated:
+        raise AssertionError(str(violated)) from None
 
 
 def can(kind: type[Step], after_turns: int = 0) -> Callable[["StoreMachine"], bool]:
@@ -77,18 +90,19 @@ class StoreMachine(RuleBasedStateMachine):
     def __init__(self) -> None:
         super().__init__()
         self.execution = type(self).new_execution()
-        self.turns_taken = 0
+        self.turns_taken = 0  # In the newest thread.
 
     def take_step(self, step: Step) -> None:
         self.turns_taken += any(isinstance(each, Turn) for each in step.chain())
-        with suppress(Disturbed):  # By the harness itself, so the example proves nothing more.
+        with _briefly():
             self.execution.run(step)
 
-    @initialize(legacy=values(Start, "legacy"), ordinals=values(DeleteProjection, "ordinals"))
-    def begin(self, legacy: bool, ordinals: Policy | None) -> None:
+    @initialize(ordinals=values(DeleteProjection, "ordinals"))
+    def first_turn(self, ordinals: Policy | None) -> None:
+        """So that there is something to lose. The store may run under another ordinal policy."""
         if ordinals:
             self.take_step(DeleteProjection(ordinals))
-        self.take_step(Start(legacy))
+        self.take_step(Turn())
 
     @rule(turn=steps(Turn))
     def turn(self, turn: Turn) -> None:
@@ -117,7 +131,7 @@ class StoreMachine(RuleBasedStateMachine):
         self.take_step(Inspect())
 
     def teardown(self) -> None:
-        with closing(self.execution), suppress(Disturbed):
+        with closing(self.execution), _briefly():
             self.execution.finish()
 
 
@@ -153,6 +167,11 @@ class ReconstructionMachine(StoreMachine):
 
     area: ClassVar[str | None] = "reconstruction"
 
+    @rule(legacy=values(Start, "legacy"))
+    def start(self, legacy: bool) -> None:
+        self.take_step(Start(legacy))
+        self.turns_taken = 0
+
     @precondition(can(Fork, after_turns=1))
     @rule(thread=threads, drop=values(Fork, "drop"), subagent=values(Fork, "subagent"))
     def fork(self, thread: int, drop: int, subagent: bool) -> None:
@@ -180,14 +199,14 @@ class ProjectionMachine(StoreMachine):
     area: ClassVar[str | None] = "projection"
 
     @precondition(can(Duplicate, after_turns=1))
-    @rule(
-        thread=threads,
-        event=st.sampled_from(["task_complete", "item_completed", "turn_aborted"]),
-        back=st.integers(0, 5),
-        repeated=st.booleans(),
-    )
-    def duplicate(self, thread: int, event: str, back: int, repeated: bool) -> None:
-        self.take_step(Duplicate(thread, event, back, repeated))
+    @rule(thread=threads, back=places)
+    def duplicate_task_complete(self, thread: int, back: int) -> None:
+        self.take_step(Duplicate(thread, "task_complete", back))
+
+    @precondition(can(Duplicate, after_turns=1))
+    @rule(thread=threads, back=places)
+    def duplicate_item_completed(self, thread: int, back: int) -> None:
+        self.take_step(Duplicate(thread, "item_completed", back))
 
     @precondition(can(OrdinalGap, after_turns=1))
     @rule(thread=threads, gap=st.integers(1, 3), bad_lines=st.integers(0, 2))

@@ -21,7 +21,7 @@ def _taken(outcome: calls.Outcome) -> bool:
     return outcome.status == "ok" or outcome.struck
 
 
-@step("start", area="reconstruction projection", cause="")
+@step("start", area="reconstruction", cause="")
 class Start(Step):
     """Start a thread, which becomes thread 0."""
 
@@ -111,7 +111,7 @@ class Exit(Step):
         runner.stop("kill")
 
 
-@step("fork", needs="fork", area="reconstruction projection")
+@step("fork", needs="fork", area="reconstruction")
 class Fork(Step):
     """Fork a thread, without its last `drop` turns. The fork becomes thread 0."""
 
@@ -132,7 +132,7 @@ class Fork(Step):
         return True
 
 
-@step("revert", needs="undo", area="reconstruction projection", weight=2)
+@step("revert", needs="undo", area="reconstruction", weight=2)
 class Revert(Step):
     """Remove a thread's last turns: by revert or, in a legacy thread, by rollback."""
 
@@ -154,7 +154,7 @@ class Revert(Step):
         return True
 
 
-@step("inspect", needs="clone", area="checkpoints reconstruction", strikable=False, cause="")
+@step("inspect", needs="clone", area="", strikable=False, cause="")
 class Inspect(Step):
     """Copy the storage while the process goes on, and resume a thread from the copy."""
 

@@ -37,15 +37,15 @@ def menu() -> Iterator[Menu]:
 
 @pytest.mark.parametrize("machine", MACHINES)
 def test_machine(machine: type[StoreMachine], menu: Menu) -> None:
-    target = menu.target
+    target, effort = menu.target, effort_for(menu.target.step_seconds)
 
     def new_execution() -> Execution:
         # Each example has the same credit for images, so that it does the same when run again.
         coverage = Coverage(target.claims)
-        images = Novelty(0, effort_for(target.step_seconds).check_images, coverage)
+        images = Novelty(0, effort.check_images, coverage)
         return Execution(target.open(), coverage, images.select)
 
-    examples = int(os.environ.get("ROLLCHECK_EXAMPLES", "25"))
+    examples = int(os.environ.get("ROLLCHECK_EXAMPLES", effort.examples))
     run_state_machine_as_test(
         for_target(machine, menu, new_execution), settings=settings(SETTINGS, max_examples=examples)
     )

@@ -1,6 +1,14 @@
-"""The implementations under test, by the name that the command line gives them.
+"""Starting and talking to the implementations under test.
 
-Adapters import this package in interpreters that lack our dependencies, so it imports them late.
+    base, store, files, player   a target, a running store, its files, and the script that it meets
+    program, host, launcher,     a target that is a program: its processes and what they are given
+      child, environment
+    reference, codex, protocol   the three ways to talk to a store
+    messages, serving, adapters  the adapter's side of the protocol
+    forms                        from an adapter's name to its command
+    items, tables                Codex's model items and history tables
+
+Adapters import this package, `messages` and `serving` in interpreters that lack our dependencies.
 """
 
 from collections.abc import Iterable
@@ -31,7 +39,7 @@ def load_target(spec: str, env: Iterable[str] = ()) -> "Target":
         from rollcheck.targets.codex.target import CodexTarget
 
         return CodexTarget(argument or None, variables)
-    from rollcheck.targets.protocol import forms
+    from rollcheck.targets import forms
 
     loaders = {
         "command": forms.command,

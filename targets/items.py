@@ -3,7 +3,7 @@
 from rollcheck.model.codex.records import message, texts
 from rollcheck.model.records import Json
 from rollcheck.model.script import Item
-from rollcheck.targets.protocol.messages import Answer
+from rollcheck.targets.messages import Answer
 
 
 def item_of(item: Json) -> Item:

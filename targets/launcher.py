@@ -15,7 +15,7 @@ reach is the harness. `{port}` in an argument is replaced by the socket's port.
 import ctypes
 import fcntl
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import resource
@@ -26,7 +26,6 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import ModuleType
 from typing import Any
 
 CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
@@ -155,9 +154,10 @@ def load(package: str, name: str, *arguments: str) -> Callable[[], None]:
     sys.path[0] = os.getcwd()
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("rollcheck needs Python 3.11 or later")
-    sys.modules["rollcheck"] = ModuleType("rollcheck")
-    sys.modules["rollcheck"].__path__ = [package]
-    from rollcheck.targets.protocol.adapter import serve
+    spec = importlib.util.spec_from_file_location("rollcheck", f"{package}/__init__.py")
+    assert spec is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    from rollcheck.targets.serving import serve
 
     module, _, attribute = name.partition(":")
     factory = getattr(importlib.import_module(module), attribute)

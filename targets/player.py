@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rollcheck.model.calls import Event, Request, Strike
 from rollcheck.model.script import TOKENS_LOW, Script
-from rollcheck.targets.protocol.messages import Answer
+from rollcheck.targets.messages import Answer
 
 Reach = Callable[[str], Strike | None]  # The store waits at this point. Gives what falls there.
 INTERRUPT: Answer = {"kind": "interrupt", "text": ""}

@@ -28,9 +28,9 @@ from rollcheck.targets.base import Target
 from rollcheck.targets.child import Gone
 from rollcheck.targets.files import Files
 from rollcheck.targets.host import GATED
-from rollcheck.targets.protocol.adapter import attach, failure_of
 from rollcheck.targets.protocol.capabilities import claims_from
 from rollcheck.targets.protocol.store import ProtocolStore
+from rollcheck.targets.serving import attach, failure_of
 from rollcheck.targets.store import Store
 
 Task = Coroutine[Any, Any, None]

@@ -7,7 +7,7 @@ from rollcheck import api
     ("bound", "states", "crash_states"),
     [
         ({"depth": 3, "max_faults": 0}, [6, 30, 203], 0),
-        ({"depth": 1}, [275], 140),
+        ({"depth": 1}, [274], 140),
         ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 997], 686),
     ],
 )

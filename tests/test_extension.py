@@ -8,13 +8,36 @@ from xml.etree import ElementTree
 import pytest
 
 from rollcheck import api
+from rollcheck.faults.sketches import Sketch
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
+from rollcheck.stateful_tests.operations import Page, Turn
+from rollcheck.stateful_tests.triage.causes import traits
 from rollcheck.testing import conformance
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ECHO = EXAMPLES / "plugin/rollcheck_echo.py"
 ADAPTER = "command:" + shlex.join([sys.executable, "-IS", str(EXAMPLES / "adapter/adapter.py")])
+BOTH = """
+from rollcheck.extend import Step, step
+
+@step("both")
+class Both(Step):
+    def run(self, runner):
+        runner.converse(runner.thread(0))
+        runner.converse(runner.thread(0), prompt=None)
+"""
+DRAWN = """
+import sys
+from rollcheck.stateful_tests import plugins
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.drivers.check import MACHINES, examples
+from rollcheck.targets import load_target
+
+plugins.load(sys.argv[1:])
+for example in examples(MACHINES[1], Menu(load_target("reference")), "0", 300):
+    print(*("/".join(each.name for each in step.chain()) for step in example))
+"""
 CHOP = """
 from rollcheck.extend import Step, edit_log, step
 
@@ -46,6 +69,41 @@ def test_a_step_from_outside_is_run(cli, tmp_path):
     plugin = "--plugin", EXAMPLES / "extensions/burst.py"
     assert cli("replay", "case.json", *plugin, "--out", "out").returncode == 0
     assert load_result(tmp_path / "out").invariants["operations-succeed"].checks == 1 + 5 + 2
+
+
+def test_an_operation_from_outside_is_struck_swept_explored_and_a_rule(cli, tmp_path):
+    (tmp_path / "drawn.py").write_text(DRAWN)
+    burst = EXAMPLES / "extensions/burst.py"
+    done = subprocess.run([sys.executable, "drawn.py", burst], cwd=tmp_path, capture_output=True)
+    assert {b"burst", b"crash/burst", b"crash-sweep/burst", b"io-error/burst"} <= {
+        *done.stdout.split()
+    }
+    states = [
+        cli("explore", "--depth", 1, "--max-faults", 0, *more).stdout.splitlines()[1]
+        for more in ([], ["--plugin", burst])
+    ]
+    assert [line.split()[-1] for line in states] == ["6", "7"]
+
+
+def test_points_count_on_through_all_the_calls_of_an_operation(cli, tmp_path):
+    """The mutant goes wrong only in a compaction, which is this operation's second call."""
+    (tmp_path / "both.py").write_text(BOTH)
+    (tmp_path / "case.json").write_text(
+        '{"steps": [{"step": "crash-sweep", "during": {"step": "both"}}]}'
+    )
+    arguments = "mutant:summary-recorded-as-answer", "--plugin", "both.py", "--out", "out"
+    assert cli("replay", "case.json", *arguments).returncode == 1
+    [swept] = load_result(tmp_path / "out").violations
+    (tmp_path / "case.json").write_text(json.dumps({"steps": swept.steps}))
+    assert cli("replay", "case.json", *arguments).returncode == 1
+    [single] = load_result(tmp_path / "out").violations
+    assert (single.observed, single.steps[0]["step"]) == (swept.observed, "crash")
+    assert [each.answer for each in single.evidence.timeline[1:3]] == ["completed", "died"]
+
+
+def test_an_argument_is_part_of_a_cause_unless_it_is_declared_incidental():
+    assert traits([Page(size=2), Turn(tools=1), Turn(prompt="cjk")]) == {"page", "text=non-ascii"}
+    assert traits([Sketch(skip=2, back=1)]) == {"log-line", "skip=2"}
 
 
 def test_an_invariant_from_outside_holds_and_kills_its_mutant(cli, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from rollcheck.model.capabilities import CAPABILITIES, DECLARED
 from rollcheck.reports.files import load_result
-from rollcheck.targets.protocol import messages
+from rollcheck.targets import messages
 
 
 def test_a_plugin_that_exits_gives_no_verdict(cli, tmp_path):

@@ -120,3 +120,17 @@ def test_a_database_is_caught_up_to_what_a_new_one_holds(cli):
     for database in ("projected.sqlite", "new.sqlite"):
         assert cli("project", log, "--db", database).returncode == 0
     assert all(before) and before != rows("projected.sqlite") == rows("new.sqlite")
+
+
+def test_files_that_name_a_retired_step_or_invariant_open_whole(cli):
+    [odd_line], [misuse] = Path("retired").glob("lines-*"), Path("retired").glob("misuse-*")
+    for path in (odd_line, misuse):
+        assert list(map(scenario.step_to_json, scenario.load(path))) == read(path)["steps"]
+        [note] = api.replay(path).skipped
+        assert "is the retired" in note
+    result = api.fuzz(steps=1, known="retired/known.json", out="out")
+    assert (result.verdict, len(result.skipped), result.fixed) == ("held", 3, [])
+    assert cli("accept", "retired/known.json", "--from", "out").returncode == 0
+    assert read("retired/known.json") == read(RELEASED / "retired/known.json")
+    assert "lines-read-by-the-rules" in cli("report", "retired/result.json", "--out", "r").stdout
+    assert cli("accept", "new.json", "--from", "retired/result.json").returncode == 0

@@ -93,3 +93,18 @@ jobs:
       - run: pip install .
       - name: Kill every mutant under ten fresh seeds
         run: rollcheck mutants --seeds 10 --seed "$((GITHUB_RUN_NUMBER * 10))"
+
+  machines:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14"
+      - run: pip install .
+      - name: Run the Hypothesis state machines on the reference
+        env:
+          ROLLCHECK_EXAMPLES: 10000
+        run: >
+          pytest -n auto --pyargs rollcheck.stateful_tests --hypothesis-seed "$GITHUB_RUN_NUMBER"

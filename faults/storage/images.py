@@ -72,7 +72,9 @@ class Image(NamedTuple):
     def state(self) -> Hashable:
         """As `contents`, among the images of one storage."""
         files = self.files
-        return frozenset([(name, files[key].gist or files[key].data) for name, key in self.names.items()])
+        return frozenset(
+            [(name, files[key].gist or files[key].data) for name, key in self.names.items()]
+        )
 
     def all_synced(self) -> bool:
         files = self.files.values()

@@ -21,6 +21,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.operations import ReadBack, Start, Turn
+from rollcheck.stateful_tests.triage.shrinker import shorter, smallest
 
 BEFORE, AFTER = 60, 20  # Lines around the finding to start from.
 # Stands for whatever came earlier, such as the original of a repeated record.
@@ -85,10 +86,7 @@ def case_of(finding: Finding, release: str) -> list[Step] | None:
 
         if not shows(series):
             return None
-        for size in (32, 16, 8, 4, 2, 1, 1):
-            for place in reversed(range(0, len(series), size)):
-                shorter = series[:place] + series[place + size :]
-                series = shorter if shows(shorter) else series
+        series = smallest(series, lambda fewer: fewer if shows(fewer) else None, [shorter])
     # A target can list an item only if its turn is there.
     if "start" not in (each.kind for each in series) and any("-shown" in s.kind for s in series):
         series.insert(0, Sketch("start"))

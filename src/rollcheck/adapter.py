@@ -1,6 +1,6 @@
 """The adapter protocol for a store written in Python: subclass `Adapter`, typed by `messages`."""
 
-from rollcheck.targets.protocol import messages
-from rollcheck.targets.protocol.adapter import Adapter, Refused, serve
+from rollcheck.targets import messages
+from rollcheck.targets.serving import Adapter, Refused, serve
 
 __all__ = ["Adapter", "Refused", "messages", "serve"]

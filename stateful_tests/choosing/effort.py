@@ -7,6 +7,7 @@ CHEAP_SECONDS = 0.02
 
 
 class Effort(NamedTuple):
+    examples: int  # Of each machine under pytest.
     candidates: int  # Steps that are weighed for each one that is run.
     longest: int  # Steps of a fresh scenario. Shrinking costs the square.
     check_images: float  # Crash images for each step of a `check`,
@@ -18,8 +19,28 @@ class Effort(NamedTuple):
     then_every: int
 
 
-LAVISH = Effort(4, 14, 0.85, 12, 3000, 0.7, range(8), 16)
-THRIFTY = Effort(12, 8, 0.15, 0.5, 0, 0, (4, 16), 64)  # An image costs as much as ten steps.
+LAVISH = Effort(
+    examples=100,
+    candidates=4,
+    longest=14,
+    check_images=0.85,
+    fuzz_images=12,
+    opening_steps=3000,
+    idle_sweeps=0.7,
+    second_looks=range(8),
+    then_every=16,
+)
+THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
+    examples=25,
+    candidates=12,
+    longest=8,
+    check_images=0.15,
+    fuzz_images=0.5,
+    opening_steps=0,
+    idle_sweeps=0,
+    second_looks=(4, 16),
+    then_every=64,
+)
 
 
 def effort_for(step_seconds: float) -> Effort:

@@ -1,7 +1,9 @@
 """Makes a failing scenario as small as it will go, for every driver."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import attrs
 
@@ -12,33 +14,52 @@ from rollcheck.stateful_tests.operations import Restart, Turn
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.triage.causes import symptom
 
+S = TypeVar("S", bound=Step)
+
 
 def shrink(
     violated: Violated, attempt: Callable[[list[Step]], Violated | None], seconds: float
 ) -> Violated:
-    """Keep any smaller scenario that still fails in the same way, until none does."""
-    deadline = time.monotonic() + seconds
-    original = violated
-    tried = {tuple(violated.steps)}
-    progress = True
-    while progress:
-        progress = False
-        for simplify in (_shorter, _simpler):
+    """The smallest scenario that still fails in the same way."""
+    found = [violated]
+
+    def fails(steps: list[Step]) -> list[Step] | None:
+        if (again := attempt(steps)) and _alike(again, violated):
+            found.append(again)
+            return again.steps
+        return None
+
+    smallest(violated.steps, fails, (_last_alone, shorter, _simpler), seconds)
+    return found[-1]
+
+
+def smallest(
+    steps: list[S],
+    fails: Callable[[list[S]], list[S] | None],
+    ways: Sequence[Callable[[Sequence[S], int], Iterator[list[S]]]],
+    seconds: float = math.inf,
+) -> list[S]:
+    """Keep any simpler steps that fail, until none do. `fails` gives those that it took.
+
+    Each of the `ways` offers simpler steps for one place.
+    """
+    deadline, tried, before = time.monotonic() + seconds, {tuple(steps)}, None
+    while steps != before:
+        before = steps
+        for simplify in ways:
             place = 0
-            while place < len(violated.steps):
-                for steps in simplify(violated.steps, place):
+            while place < len(steps):
+                for simpler in simplify(steps, place):
                     if time.monotonic() > deadline:
-                        return violated
-                    if tuple(steps) in tried:
-                        continue
-                    tried.add(tuple(steps))
-                    found = attempt(steps)
-                    if found and _alike(found, original):
-                        violated, progress = found, True
-                        break
+                        return steps
+                    if tuple(simpler) not in tried:
+                        tried.add(tuple(simpler))
+                        if (failing := fails(simpler)) is not None:
+                            steps = failing
+                            break
                 else:
                     place += 1
-    return violated
+    return steps
 
 
 def _alike(found: Violated, original: Violated) -> bool:
@@ -51,10 +72,14 @@ def _alike(found: Violated, original: Violated) -> bool:
     return bool(wrong) and original.invariant in histories and wrong in others
 
 
-def _shorter(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+def _last_alone(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+    """The step that failed is often enough."""
+    if place == 0 and len(steps) > 2:
+        yield from ([steps[-1]], [Turn(), steps[-1]])
+
+
+def shorter(steps: Sequence[S], place: int) -> Iterator[list[S]]:
     left = len(steps) - place
-    if place == 0:  # The step that failed is often enough.
-        yield from ([steps[-1]], [Turn(), steps[-1]]) if left > 2 else ()
     for size in sorted({left, left // 2, left // 4, min(left, 2), 1} - {0}, reverse=True):
         yield [*steps[:place], *steps[place + size :]]
 

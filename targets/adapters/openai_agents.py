@@ -19,8 +19,8 @@ from agents.memory import OpenAIResponsesCompactionSession
 from openai.types import responses
 from openai.types.responses.response_usage import InputTokensDetails
 
-from rollcheck.targets.protocol import messages as m
-from rollcheck.targets.protocol.adapter import Adapter, Factory
+from rollcheck.targets import messages as m
+from rollcheck.targets.serving import Adapter, Factory
 
 VERSION = version("openai-agents")
 COMPACT_AT = 4  # Items that are not the user's.

@@ -18,9 +18,9 @@ from rollcheck.impl.session import INSTRUCTIONS, Session, TurnResult
 from rollcheck.impl.store import Store
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
+from rollcheck.targets import messages as m
 from rollcheck.targets.items import item_from, item_of
-from rollcheck.targets.protocol import messages as m
-from rollcheck.targets.protocol.adapter import Adapter, Factory, Refused
+from rollcheck.targets.serving import Adapter, Factory, Refused
 from rollcheck.targets.tables import shown_json
 
 T = TypeVar("T")

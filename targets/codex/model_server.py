@@ -12,7 +12,7 @@ from rollcheck.model.calls import Request, View
 from rollcheck.model.records import Json
 from rollcheck.targets.child import timeout
 from rollcheck.targets.items import item_from, item_of
-from rollcheck.targets.protocol.messages import Answer
+from rollcheck.targets.messages import Answer
 
 DESK = re.compile(rb"<cwd>[^<]*(?=/work/\w+</cwd>)")  # What scripts leave out of a directory.
 RATE_LIMITS = (

@@ -4,8 +4,8 @@ from pathlib import PurePosixPath
 
 from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
 from rollcheck.model.claims import Claims, Death
+from rollcheck.targets.messages import Greeting
 from rollcheck.targets.protocol.connection import Mistake
-from rollcheck.targets.protocol.messages import Greeting
 
 
 def claims_from(greeting: Greeting, of_storage: frozenset[str]) -> Claims:

@@ -7,8 +7,8 @@ from typing import Any
 
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
+from rollcheck.targets import messages
 from rollcheck.targets.child import Child
-from rollcheck.targets.protocol import messages
 from rollcheck.targets.protocol.schema import misfit, schema_of
 
 ASKS_MAX = 1000  # In one request.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin, g
 
 from rollcheck.model.errors import suggestion
 from rollcheck.model.records import Json
-from rollcheck.targets.protocol import messages
+from rollcheck.targets import messages
 
 NAMES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 TYPES = {name: (kind,) for kind, name in NAMES.items()} | {

@@ -10,8 +10,8 @@ from rollcheck.model.codex.records import Restored, Window
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.model.script import Item, tokens_of
+from rollcheck.targets import messages as m
 from rollcheck.targets.child import Gone
-from rollcheck.targets.protocol import messages as m
 from rollcheck.targets.protocol.connection import Mistake
 from rollcheck.targets.store import Declined, Store
 

@@ -11,13 +11,13 @@ from rollcheck.faults.storage.gated import Gated
 from rollcheck.model.claims import Claims
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
+from rollcheck.targets import messages
 from rollcheck.targets.base import undisturbed
 from rollcheck.targets.child import Gone, Hung
 from rollcheck.targets.environment import for_scratch, masked
 from rollcheck.targets.files import Files
 from rollcheck.targets.host import Host
 from rollcheck.targets.program import Program
-from rollcheck.targets.protocol import messages
 from rollcheck.targets.protocol.audition import audition
 from rollcheck.targets.protocol.capabilities import claims_from
 from rollcheck.targets.protocol.connection import Connection, Mistake

@@ -7,9 +7,9 @@ import jsonschema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollcheck.targets.protocol import messages
-from rollcheck.targets.protocol.adapter import Adapter
+from rollcheck.targets import messages
 from rollcheck.targets.protocol.schema import document, misfit
+from rollcheck.targets.serving import Adapter
 
 GUIDE = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
 JUNK = st.sampled_from([None, True, 0, 1.0, 1.5, "", "x", [], [1], {}, {"x": 1}])

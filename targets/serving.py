@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from rollcheck.targets.protocol import messages as m
+from rollcheck.targets import messages as m
 
 T = TypeVar("T")
 Reply: TypeAlias = T | Awaitable[T]
