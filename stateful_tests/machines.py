@@ -225,7 +225,7 @@ class InterleavedMachine(CheckpointMachine, ReconstructionMachine, ProjectionMac
     area = None
 
 
-MACHINES = InterleavedMachine, CheckpointMachine, ReconstructionMachine, ProjectionMachine
+MACHINES = CheckpointMachine, ReconstructionMachine, ProjectionMachine, InterleavedMachine
 
 
 def for_target(

@@ -29,14 +29,19 @@ class Both(Step):
 """
 DRAWN = """
 import sys
+from random import Random
 from rollcheck.stateful_tests import plugins
+from rollcheck.stateful_tests.choosing.chooser import Swarm
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.drivers.check import MACHINES, examples
 from rollcheck.targets import load_target
 
 plugins.load(sys.argv[1:])
-for example in examples(MACHINES[1], Menu(load_target("reference")), "0", 300):
-    print(*("/".join(each.name for each in step.chain()) for step in example))
+menu = Menu(load_target("reference"))
+FAULTS = [kind for kind in menu.kinds if kind.fault]
+drawn = [step for example in examples(MACHINES[0], menu, "0", 100) for step in example]
+faults = [menu.choose(kind, Swarm(Random(n))) for n in range(99) for kind in FAULTS]
+print(*("/".join(each.name for each in step.chain()) for step in drawn + faults))
 """
 CHOP = """
 from rollcheck.extend import Step, edit_log, step

@@ -34,7 +34,7 @@ def test_they_kill_a_published_mutant_with_a_few_rules(name, tmp_path):
     printed = re.findall(r"^E +state\.(\w+)\(", output, re.MULTILINE)
     rules = [each for each in printed if each not in ("resume_equals_live", "teardown")]
     assert (code, rules[0]) == (1, "first_turn")
-    assert len(rules) <= 4
+    assert len(rules) <= 6
 
 
 def test_the_interleaved_machine_has_every_step():

@@ -66,12 +66,13 @@ def run_saved(run: Run, saved: Iterable[tuple[Path, list[Step]]]) -> None:
 
 
 def run_machines(run: Run, images: Novelty) -> None:
-    """They take turns. Their examples run as scenarios, so that a violation ends only its own."""
+    """They take turns, the widest first. Each example runs as a scenario, and is triaged as one."""
     budget = MACHINES_SHARE * (run.options.steps or run.target.steps_budget)
     count = min(math.ceil(budget / STEPS_AN_EXAMPLE / len(MACHINES)), EXAMPLES_MAX)
     for round_ in itertools.count():
         drawn = (
-            examples(each, run.menu, f"{run.options.seed}/{round_}", count) for each in MACHINES
+            examples(each, run.menu, f"{run.options.seed}/{round_}", count)
+            for each in MACHINES[::-1]
         )
         if run.stopped or run.used >= MACHINES_SHARE:
             return
