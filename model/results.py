@@ -125,5 +125,11 @@ class Result:
         return "inconclusive" if self.errors else "held"
 
     @property
+    def faults_idle(self) -> list[str]:
+        """Those that never took effect. One whose own step breaks an invariant is never counted."""
+        failing = {name for each in (*self.violations, *self.known) for name in each.faults}
+        return [name for name, count in self.faults.items() if not count and name not in failing]
+
+    @property
     def exit_code(self) -> int:
         return {"held": 0, "violated": 1, "inconclusive": 2}[self.verdict]

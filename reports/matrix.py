@@ -4,12 +4,12 @@ from typing import Literal, NamedTuple, get_args
 
 from rollcheck.model.results import NO_FAULT, Result, Violation
 
-State = Literal["violated", "known", "held", "not checked"]
-STATES: tuple[State, ...] = get_args(State)  # Worst first.
+Standing = Literal["violated", "known", "held", "not checked"]
+STATES: tuple[Standing, ...] = get_args(Standing)  # Worst first.
 
 
 class Cell(NamedTuple):
-    state: State
+    state: Standing
     scenarios: int = 0  # In which it held.
     violations: tuple[int, ...] = ()  # Indexes into the result's violations, or its known ones.
 
@@ -29,7 +29,7 @@ def cells(result: Result) -> dict[str, dict[str, Cell]]:
         for name, count in result.invariants.items()
     }
 
-    def mark(state: State, violations: list[Violation]) -> None:
+    def mark(state: Standing, violations: list[Violation]) -> None:
         for index, violation in enumerate(violations):
             for name in broken(violation):
                 row = table.setdefault(name, {})
@@ -43,7 +43,7 @@ def cells(result: Result) -> dict[str, dict[str, Cell]]:
     return table
 
 
-def states(result: Result) -> dict[str, State]:
+def states(result: Result) -> dict[str, Standing]:
     """The worst cell of each invariant, worst first."""
     worst = {
         name: min((cell.state for cell in row.values()), key=STATES.index, default=STATES[-1])

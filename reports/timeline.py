@@ -34,7 +34,7 @@ class Mark:
     times: int = 1
 
 
-class Call(NamedTuple):
+class CallRows(NamedTuple):
     moment: Moment
     rows: list[list[list[Mark]]]  # Each row has a list of marks for each lane.
     last: bool
@@ -44,18 +44,18 @@ class Stage(NamedTuple):
     number: int | None  # None for the closing recovery.
     story: str
     fault: bool
-    calls: list[Call]
+    calls: list[CallRows]
 
 
 def stages(violation: Violation) -> list[Stage]:
     evidence = violation.evidence
-    calls: dict[int | None, list[Call]] = {}
+    calls: dict[int | None, list[CallRows]] = {}
     for index, moment in enumerate(evidence.timeline):
         last = index == len(evidence.timeline) - 1
         found = marks(moment, [line for line in evidence.log if line.moment == index])
         if last and evidence.offset_projected is not None:
             found.append((PROJECTORS, Mark(f"at byte {evidence.offset_projected}")))
-        calls.setdefault(moment.step, []).append(Call(moment, rows(found), last))
+        calls.setdefault(moment.step, []).append(CallRows(moment, rows(found), last))
     faulty = [
         any(step.get("step") in violation.faults for step in nested(each))
         for each in violation.steps

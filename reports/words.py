@@ -82,13 +82,9 @@ def effort(result: Result) -> str:
 
 def gaps(result: Result) -> dict[str, list[str]]:
     """What the run says nothing about."""
-    # A fault whose own step breaks an invariant never gets as far as being counted.
-    failing = {name for each in (*result.violations, *result.known) for name in each.faults}
     found = {
         "invariants not checked": [n for n, s in states(result).items() if s == "not checked"],
-        "faults never exercised": [
-            name for name, count in result.faults.items() if not count and name not in failing
-        ],
+        "faults never exercised": result.faults_idle,
         "faults not supported": result.faults_unsupported,
         "limits of this machine": result.limits,
         "scenarios skipped": result.skipped,

@@ -232,10 +232,8 @@ def unchecked(result: Result, options: Options) -> Iterator[str]:
     core = options.invariants or [CORE]
     if not any(result.invariants[name].checks for name in core if name in result.invariants):
         yield f"the run never checked {' or '.join(core)}"
-    # A fault whose own step breaks an invariant never gets as far as being counted.
-    failing = {name for each in result.known for name in each.faults}
     for name in dict.fromkeys(options.faults or ()):
         if name in result.faults_unsupported:
             yield f"the fault {name} was asked for, but is not supported here"
-        elif not result.faults.get(name) and name not in failing:
+        elif name not in result.faults or name in result.faults_idle:
             yield f"the fault {name} was asked for, but never took effect"

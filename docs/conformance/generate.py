@@ -14,6 +14,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from rollcheck.faults.retired import RETIRED_INVARIANTS
 from rollcheck.reports.files import load_result
 from rollcheck.reports.words import value_text
 from rollcheck.stateful_tests import scenario
@@ -96,7 +97,7 @@ def files():
         lstrip_blocks=True,
     )
     pages.filters["words"] = words
-    invariants = sorted({name for run in runs for name in run["checks"]})
+    invariants = sorted({name for run in runs for name in run["checks"]} - {*RETIRED_INVARIANTS})
     page = pages.get_template("page.md.jinja").render(
         runs=runs, findings=findings, invariants=invariants
     )

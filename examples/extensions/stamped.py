@@ -1,8 +1,7 @@
 """An invariant, and the mutant that shows that it can fail."""
 
-from rollcheck.extend import Compare, invariant, mutant, observations
+from rollcheck.extend import Compare, Json, invariant, mutant, observations
 from rollcheck.impl.session import Session
-from rollcheck.model.records import Json
 
 
 @invariant("items-name-a-thread", on=observations.LogGrew, needs="rollout")

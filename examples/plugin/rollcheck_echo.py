@@ -1,7 +1,6 @@
 """A fault: a file-syncing tool appends the model's last answer a second time."""
 
-from rollcheck.extend import Runner, Step, edit_log, step, thread_choice
-from rollcheck.faults import damage
+from rollcheck.extend import Runner, Step, damage, edit_log, step, thread_choice
 
 
 @step("echo", needs="rollout", fault=True)

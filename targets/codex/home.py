@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from rollcheck.faults.damage import records_of
 from rollcheck.model.codex.records import Rows
-from rollcheck.model.codex.releases import NEWEST, Release
+from rollcheck.model.codex.releases import DATED, NEWEST, Release
 from rollcheck.model.script import TOKENS_HIGH, Mishap
 from rollcheck.targets.codex.installation import Installation
 from rollcheck.targets.files import Files
@@ -113,7 +113,7 @@ class Home(Files):
 
     def rows(self, name: str) -> Rows:
         rows = super().rows(name)
-        if self.release < (0, 153):
+        if self.release < DATED:
             _date_by_start(rows, self.storage.read(name))
         return rows
 
