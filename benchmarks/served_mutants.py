@@ -8,8 +8,6 @@ that kills it there is then run on `served:NAME`. Only that run counts.
 import sys
 from contextlib import closing
 
-from attrs import evolve
-
 from rollcheck.faults.deaths import Crash, PowerLoss, Sweep
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.stateful_tests.choosing.menu import Menu
@@ -40,7 +38,7 @@ class OutsideMenu(Menu):
 class Hunt(Run):
     def __init__(self, name, capabilities):
         simulated = load_target(f"mutant:{name}")
-        simulated.claims = evolve(simulated.claims, capabilities=capabilities)
+        simulated.claims = simulated.claims._replace(capabilities=capabilities)
         super().__init__("fuzz", name, simulated, Options(steps=STEPS_MAX))
         self.menu, self.name, self.tried, self.kill = OutsideMenu(simulated), name, set(), None
 

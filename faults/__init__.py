@@ -1,4 +1,4 @@
-"""What goes wrong. Each fault is a step, and importing this package registers them.
+"""What goes wrong. Each fault is a step, in one of these files.
 
     deaths    kill, crash, power-loss, crash-sweep
     errors    cancel, io-error, short-write, full-disk, summary-fails, hook-stop
@@ -9,7 +9,3 @@
 `damage`, `foreign` and `sketches` make the bytes of edits. `storage` is where a fault takes effect,
 and `mutants` are faults in the reference's own code.
 """
-
-from rollcheck.faults import deaths, edits, errors, retired, rivals, sketches
-
-__all__ = ["deaths", "edits", "errors", "retired", "rivals", "sketches"]

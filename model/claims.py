@@ -1,8 +1,6 @@
 """What a target declares about itself, and is then held to."""
 
-from typing import Literal
-
-from attrs import frozen
+from typing import Literal, NamedTuple
 
 Death = Literal["kill", "power-loss"]
 Policy = Literal["strict", "deferred", "tolerant"]  # What a projection does with a wrong ordinal.
@@ -10,8 +8,7 @@ Retains = Literal["user-messages", "last-turn", "nothing"]
 USER_BUDGET = 20_000  # Tokens of `user-messages` that a compaction keeps.
 
 
-@frozen
-class Claims:
+class Claims(NamedTuple):
     name: str
     version: str = ""
     capabilities: frozenset[str] = frozenset()

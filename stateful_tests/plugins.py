@@ -8,7 +8,6 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 
-import rollcheck.model.codex.invariants  # noqa: F401  (the built-in ones come first)
 from rollcheck.model.capabilities import CAPABILITIES
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import rollcheck.faults
-import rollcheck.stateful_tests.operations  # noqa: F401  (these two register the built-in steps)
 from rollcheck.impl import wire
 from rollcheck.model.errors import HarnessError, suggestion
 from rollcheck.model.records import Json

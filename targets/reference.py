@@ -10,8 +10,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from attrs import evolve
-
 from rollcheck.faults.mutants.registry import mutant_named
 from rollcheck.faults.storage.base import Process
 from rollcheck.faults.storage.points import Points
@@ -53,7 +51,7 @@ class ReferenceTarget(Target):
     storage: type[Simulated] = InMemory
 
     def __init__(self, name: str, kind: type[Implementation] = Implementation) -> None:
-        self.claims, self.kind = evolve(claims_from(GREETING, STORAGE_ALLOWS), name=name), kind
+        self.claims, self.kind = claims_from(GREETING, STORAGE_ALLOWS)._replace(name=name), kind
 
     def open(self) -> Store:
         return InProcessStore(self.claims, self.storage(), self.kind, self.schedule)

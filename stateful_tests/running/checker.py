@@ -5,7 +5,6 @@ from collections.abc import Collection
 from copy import copy
 from typing import Any
 
-import rollcheck.model.codex.invariants  # noqa: F401  (registers them)
 from rollcheck.model.calls import Strike
 from rollcheck.model.claims import Claims
 from rollcheck.model.invariants.registry import INVARIANTS, Invariant

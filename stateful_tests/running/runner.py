@@ -297,7 +297,7 @@ class StoreRunner(Runner):
         self.store.files.restore_projection({})
         self.checker.note("delete the projection")
         if ordinals:
-            self.store.claims = evolve(self.store.claims, ordinals=ordinals)
+            self.store.claims = self.store.claims._replace(ordinals=ordinals)
             self.observer.rewritten()
             self.accept_logs(None)
 

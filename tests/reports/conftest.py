@@ -70,7 +70,7 @@ def hostile_target(tmp_path):
             return store
 
     target = Hostile("hostile")
-    target.claims = evolve(target.claims, version=HOSTILE)
+    target.claims = target.claims._replace(version=HOSTILE)
     steps = scenario.from_json({"steps": [{"step": "turn"}]})
     replay(run := Run("replay", HOSTILE, target, Options()), tmp_path / "scenario.json", steps)
     return run.result()
