@@ -47,14 +47,7 @@ class Crash(Step):
         return die(runner, Strike("kill", self.at, self.cut), self.during)
 
 
-@step(
-    "power-loss",
-    needs="power-loss",
-    fault=True,
-    area="reconstruction",
-    weight=2,
-    deadly=True,
-)
+@step("power-loss", needs="power-loss", fault=True, area="reconstruction", weight=2, deadly=True)
 class PowerLoss(Step):
     """Cut the power at an await point. What was not synced is lost, kept in part, or zeroed."""
 

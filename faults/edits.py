@@ -55,7 +55,7 @@ class Duplicate(Step):
 
     thread: int = thread_choice()
     event: str = choice("task_complete", "item_completed", "turn_aborted")
-    back: int = choice(0, 1, rare=(2, 3, 5), incidental=True)
+    back: int = choice(0, 1, rare=(2, 3, 5))
     repeated: bool = choice(False, True)  # Under its old ordinal.
 
     def run(self, runner: Runner) -> bool:
@@ -83,8 +83,8 @@ class OrdinalGap(Step):
     """Append a record that skips ordinals, after bad lines that may explain some of them."""
 
     thread: int = thread_choice()
-    gap: int = choice(1, 2, rare=(3,), incidental=True)
-    bad_lines: int = choice(0, 1, rare=(2,))
+    gap: int = choice(1, 2, rare=(3,))
+    bad_lines: int = choice(0, 1, rare=(2,), incidental=False)
 
     def run(self, runner: Runner) -> bool:
         def edit(data: bytes) -> bytes:
@@ -100,7 +100,7 @@ class Garble(Step):
     """Overwrite a usage record in the middle of the log, and delete the projection."""
 
     thread: int = thread_choice()
-    back: int = choice(0, rare=(1, 2), incidental=True)
+    back: int = choice(0, rare=(1, 2))
 
     def run(self, runner: Runner) -> bool:
         done = edit_log(runner, self.thread, lambda d: damage.garbled(d, self.back), damaging=True)
@@ -133,7 +133,7 @@ class ForeignTurn(Step):
 class StaleProjection(Step):
     """Put back the projection as it stood some steps ago."""
 
-    back: int = choice(1, rare=(2, 3), incidental=True)
+    back: int = choice(1, rare=(2, 3))
 
     def run(self, runner: Runner) -> bool:
         return runner.rewind_projection(self.back)

@@ -30,7 +30,7 @@ class Cancel(Step):
 
 @step("io-error", needs="io-errors", fault=True, area="checkpoints", weight=2)
 class IoError(Step):
-    """Fail an await point. If `lasting`, every later one of its kind fails until the call ends."""
+    """Fail an await point. If `lasting`, every later one of its kind fails until the step ends."""
 
     during: Step | None = operation()
     at: str = point()
@@ -56,12 +56,12 @@ class ShortWrite(Step):
         return [IoError(self.during, self.at, self.lasting)]
 
 
-@step("full-disk", "io-errors", fault=True, area="checkpoints", weight=2, cause="io-error")
+@step("full-disk", needs="io-errors", fault=True, area="checkpoints", weight=2, cause="io-error")
 class FullDisk(Step):
     """Fail every commit of one operation, and every append once the log's last block is full."""
 
     during: Step | None = operation()
-    room: int = choice(2, 0, rare=(5,), incidental=True)  # How many appends still fit.
+    room: int = choice(2, 0, rare=(5,))  # How many appends still fit.
 
     def run(self, runner: Runner) -> bool:
         full = runner.under(Strike("error", "db.commit", lasting=True))

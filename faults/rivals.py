@@ -11,9 +11,9 @@ class Race(Step):
     """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits."""
 
     during: Step | None = operation()
-    projectors: int = choice(1, rare=(2,), incidental=True)
-    first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13), incidental=True)
-    then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13), incidental=True)
+    projectors: int = choice(1, rare=(2,))
+    first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
+    then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13))
 
     def run(self, runner: Runner) -> bool:
         return inject(runner, Projectors(self.projectors, (self.first, self.then)), self.during)

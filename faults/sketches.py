@@ -30,8 +30,8 @@ class Sketch(Step):
     """Append a line with no content to the newest thread's closed log."""
 
     kind: str = choice("other", rare=KINDS[1:])
-    skip: int = choice(0)  # Ordinals left out before it.
-    back: int = choice(0, incidental=True)  # How far its ordinal is below the one that is due.
+    skip: int = choice(0, incidental=False)  # Ordinals left out before it.
+    back: int = choice(0)  # How far its ordinal is below the one that is due.
     unnumbered: bool = choice(False, True)
     again: bool = choice(False, True)  # It repeats the last sketch of its kind.
     flaw: str | None = choice(None, rare=FLAWS)

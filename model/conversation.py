@@ -20,10 +20,7 @@ from copy import copy
 from rollcheck.model.calls import ListedTurn, Outcome, View
 from rollcheck.model.claims import Claims, Death
 from rollcheck.model.retention import Tokens
-from rollcheck.model.script import (
-    tokens_of,
-    told_cwd,
-)
+from rollcheck.model.script import tokens_of, told_cwd
 from rollcheck.model.states import Change, State, may_list
 
 

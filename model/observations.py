@@ -15,7 +15,8 @@ class Called(NamedTuple):
     call: Call
     outcome: Outcome
     rival: bool = False  # A second process made the call while the first held the thread.
-    excused: bool = False  # It may fail, after a death that the store does not claim to survive.
+    # It may fail: after a death that the store does not claim to survive, or a rival's turn.
+    excused: bool = False
 
 
 class HistorySeen(NamedTuple):

@@ -71,7 +71,7 @@ class Violation:
     plugins: list[str] = Factory(list)  # What `--plugin` must load to replay it.
     evidence: Evidence = Factory(Evidence)
     env: list[str] = Factory(list)  # The variables that `--env` must pass to replay it.
-    died: bool = False  # The process died or hung by itself.
+    died: bool | None = None  # The process died or hung by itself. Not every result says.
 
     @property
     def name(self) -> str:

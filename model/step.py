@@ -41,17 +41,18 @@ def choice(
     *common: T,
     rare: Sequence[T] = (),
     needs: str = "",
-    incidental: bool = False,
+    incidental: bool | None = None,
     alike: Mapping[Any, str] | None = None,
 ) -> T:
     """One of these values. Exhaustive search covers the common ones; repeat one to favour it."""
+    incidental = type(default) is int if incidental is None else incidental
     argument = Argument("choice", (default, *common), rare, needs, incidental, alike or {})
     return argument.field(default)
 
 
 def thread_choice() -> int:
     """A thread by age: 0 is the newest."""
-    return choice(0, 0, 0, rare=(1, 2), incidental=True)
+    return choice(0, 0, 0, rare=(1, 2))
 
 
 def operation(*names: str) -> Any:

@@ -40,7 +40,8 @@ def violation_lines(
     lines.append(f"  observed  {clipped(observed)}")
     stderr = violation.evidence.stderr.splitlines()
     if not all_stderr:
-        stderr = [clipped(Split(line, "", "")) for line in stderr[-STDERR_LINES:] if violation.died]
+        end = [] if violation.died is False else stderr[-STDERR_LINES:]
+        stderr = [clipped(Split(line, "", "")) for line in end]
     lines += [f"  stderr    {line}" for line in stderr]
     if violation.also:
         lines.append(f"  also      {', '.join(violation.also)}")

@@ -42,7 +42,7 @@ class Turn(Step):
     thread: int = thread_choice()
     prompt: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
     answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
-    tools: int = choice(0, rare=(1, 2), needs="tools", incidental=True)
+    tools: int = choice(0, rare=(1, 2), needs="tools")
     overflow: str | None = choice(
         None, None, "tool", rare=("answer",), needs="auto-compaction", alike=COMPACTION
     )
@@ -116,7 +116,7 @@ class Fork(Step):
     """Fork a thread, without its last `drop` turns. The fork becomes thread 0."""
 
     thread: int = thread_choice()
-    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn", incidental=True)
+    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn")
     subagent: bool = choice(False, rare=(True,), needs="subagents")
 
     def run(self, runner: Runner) -> bool:
@@ -137,7 +137,7 @@ class Revert(Step):
     """Remove a thread's last turns: by revert or, in a legacy thread, by rollback."""
 
     thread: int = thread_choice()
-    turns: int = choice(1, 1, rare=(2, 3), incidental=True)
+    turns: int = choice(1, 1, rare=(2, 3))
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -176,7 +176,7 @@ class Page(Step):
     """Read a thread's listing in small pages, forwards and backwards."""
 
     thread: int = thread_choice()
-    size: int = choice(1, rare=(2, 3), incidental=True)
+    size: int = choice(1, rare=(2, 3))
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)

@@ -74,9 +74,7 @@ class Run:
         self.coverage = Coverage(target.claims, options.invariants)
         self.triage = Triage(target, options.out, options.invariants, options.plugins, options.env)
         self.scenarios = self.steps = 0
-        self.steps_free = (
-            0  # Those of fixed and saved scenarios, which the budget does not pay for.
-        )
+        self.steps_free = 0  # Of fixed and saved scenarios, which the budget does not pay for.
         self.seconds_free = 0.0  # Likewise of the fixed ones.
         self.share: float | None = None  # Set by a driver that has no budget.
         self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.

@@ -23,18 +23,19 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.targets.adapters.reference import GREETING, Reference
 from rollcheck.targets.base import Target
-from rollcheck.targets.child import Gone
+from rollcheck.targets.child import Gone, Hung
 from rollcheck.targets.files import Files
 from rollcheck.targets.host import GATED
 from rollcheck.targets.protocol.capabilities import claims_from
 from rollcheck.targets.protocol.store import ProtocolStore
-from rollcheck.targets.serving import attach, failure_of
+from rollcheck.targets.serving import Refused, attach, failure_of
 from rollcheck.targets.store import Store
 
 Task = Coroutine[Any, Any, None]
 Schedule = Callable[[Sequence[Task]], None]
 STORAGE_ALLOWS = GATED | {"commits", "fingerprint", "races"}
 BLOCK = 4096  # Small, so that short logs are read and projected in several parts too.
+EXPECTED = (ports.StoreError, OSError, asyncio.CancelledError)
 PLAIN = (int, str, tuple, list, dict, deque)
 
 
@@ -104,6 +105,8 @@ class InProcess:
         self.schedule(tasks)
         if points.death:
             raise Gone("it was killed")
+        if isinstance(self.reply, Hung):
+            raise self.reply
         return self.reply
 
     async def _serve(self, request: Json) -> None:
@@ -112,13 +115,17 @@ class InProcess:
             self.reply = await (method() if request["op"] == "close" else method(request))
         except Killed:
             pass
-        except (Exception, asyncio.CancelledError) as error:
+        except (Refused, *EXPECTED) as error:
             self.reply = failure_of(error)
+        except (
+            Exception
+        ) as error:  # A slip or an endless loop: as with a hang, no fault excuses it.
+            self.reply = Hung(repr(error))
 
     async def _project(self, thread: str) -> None:
         """Catches up over and over while the call runs, and once more after it."""
         store, points = self.adapter.store, self.storage.points
-        with suppress(Killed, ports.StoreError, OSError, asyncio.CancelledError):
+        with suppress(Killed, *EXPECTED):
             name = (await store.logs.threads()).get(thread)
             span = (await store.logs.lineage(name))[-1] if name else None
             answered = False

@@ -90,6 +90,14 @@ def test_an_operation_from_outside_is_struck_swept_explored_and_a_rule(cli, tmp_
     assert [line.split()[-1] for line in states] == ["6", "7"]
 
 
+def test_an_operation_ends_once_a_fault_has_unloaded_its_thread(cli, tmp_path):
+    same_thread = BOTH.replace("runner.thread(0))", "thread := runner.thread(0))")
+    (tmp_path / "both.py").write_text(same_thread.replace("runner.thread(0),", "thread,"))
+    crash = {"step": "crash", "at": "model.respond", "during": {"step": "both"}}
+    (tmp_path / "case.json").write_text(json.dumps({"steps": [{"step": "turn"}, crash]}))
+    assert cli("replay", "case.json", "--plugin", "both.py").returncode == 0
+
+
 def test_points_count_on_through_all_the_calls_of_an_operation(cli, tmp_path):
     """The mutant goes wrong only in a compaction, which is this operation's second call."""
     (tmp_path / "both.py").write_text(BOTH)
@@ -106,7 +114,7 @@ def test_points_count_on_through_all_the_calls_of_an_operation(cli, tmp_path):
     assert [each.answer for each in single.evidence.timeline[1:3]] == ["completed", "died"]
 
 
-def test_an_argument_is_part_of_a_cause_unless_it_is_declared_incidental():
+def test_an_argument_is_part_of_a_cause_unless_it_is_incidental():
     assert traits([Page(size=2), Turn(tools=1), Turn(prompt="cjk")]) == {"page", "text=non-ascii"}
     assert traits([Sketch(skip=2, back=1)]) == {"log-line", "skip=2"}
 

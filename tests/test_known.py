@@ -9,6 +9,7 @@ from rollcheck.faults.deaths import PowerLoss
 from rollcheck.faults.edits import DeleteProjection, Garble
 from rollcheck.faults.errors import HookStop
 from rollcheck.model.errors import HarnessError
+from rollcheck.reports.files import load_result
 from rollcheck.reports.merging import merged
 from rollcheck.stateful_tests.operations import Revert, Turn
 from rollcheck.stateful_tests.running.execution import execute
@@ -28,6 +29,15 @@ from rollcheck.impl.store import Store
 class Both(Store):
     reconstruction_type = OldestCheckpointWins
     logs_type = SplitOnUnicodeBreaks
+"""
+TWO = """
+from rollcheck.extend import mutant
+from rollcheck.faults.mutants.compaction import CheckpointNotWritten
+from rollcheck.faults.mutants.threads import NoWriterLock
+
+@mutant("two", breaks="single-writer")
+class Two(NoWriterLock):
+    session_type = CheckpointNotWritten
 """
 TARGET = "mutant:no-writer-lock"
 
@@ -98,3 +108,14 @@ def test_a_typo_is_named_with_its_place(tmp_path):
 def test_shrinking_ends_in_the_mildest_fault_that_shows_the_bug(name, steps, left):
     attempt = partial(execute, load_target(f"mutant:{name}"))
     assert traits(shrink(attempt(steps), attempt, seconds=60).steps) == left
+
+
+def test_an_entry_is_not_fixed_because_an_earlier_step_of_it_fails_too(cli, tmp_path):
+    (tmp_path / "two.py").write_text(TWO)
+    steps = [{"step": name} for name in ("turn", "compact", "restart", "second-writer")]
+    path = tmp_path / "known.json"
+    path.write_text(json.dumps({"failures": [{"invariant": "single-writer", "steps": steps}]}))
+    cli("fuzz", "mutant:two", "--plugin", "two.py", "--known", path, "--steps", 1, "-n", 1)
+    result = load_result(tmp_path / "rollcheck-out")
+    assert (result.fixed, len(result.known)) == ([], 1)
+    assert len(result.known[0].steps) < len(steps)

@@ -16,6 +16,7 @@ from rollcheck.faults.mutants.registry import store_with
 from rollcheck.faults.rivals import Race
 from rollcheck.impl.logs import Logs
 from rollcheck.impl.projector import Projector
+from rollcheck.impl.writer import Writer
 from rollcheck.model.calls import END
 from rollcheck.model.errors import HarnessError
 from rollcheck.stateful_tests import scenario
@@ -150,3 +151,30 @@ def test_what_ends_a_check_inside_a_rule_is_not_hidden_by_hypothesis(monkeypatch
     for seed in range(5):
         with pytest.raises(type(error)):
             api.check(generated_only=True, faults=["kill"], seed=seed)
+
+
+@pytest.mark.parametrize("retries", [True, False])
+def test_no_fault_excuses_an_endless_loop_or_a_slip(retries):
+    class Careless(Writer):
+        async def write(self, line):
+            while True:
+                try:
+                    return await super().write(line)
+                except OSError as error:
+                    if not retries:
+                        return error.number
+
+    steps = [Turn(), IoError(Turn(), "log.append", lasting=True)]
+    failure = execute(ReferenceTarget("mutant", store_with(Careless)), steps)
+    assert (failure.invariant, failure.died) == ("operations-succeed", True)
+
+
+def test_a_failed_read_is_reported_whichever_invariants_were_asked_for():
+    class Unlisted(ReferenceTarget):
+        def open(self):
+            store = super().open()
+            store.threads = lambda: store.history("no such thread")
+            return store
+
+    coverage = Coverage(REFERENCE.claims, ["threads-listed"])
+    assert execute(Unlisted("mutant"), [Turn()], coverage).invariant == "operations-succeed"

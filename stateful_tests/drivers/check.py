@@ -3,7 +3,7 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import hypothesis
@@ -19,16 +19,11 @@ from rollcheck.stateful_tests.drivers.corpus import Corpus
 from rollcheck.stateful_tests.drivers.fixed import run_fixed
 from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
 from rollcheck.stateful_tests.drivers.replay import noting_misses
-from rollcheck.stateful_tests.machines import (
-    MACHINES,
-    SETTINGS,
-    StoreMachine,
-    for_target,
-)
+from rollcheck.stateful_tests.machines import MACHINES, SETTINGS, StoreMachine, for_target
 from rollcheck.stateful_tests.run import Run
 
 MACHINES_SHARE = 0.15  # Of the budget.
-STEPS_AN_EXAMPLE, EXAMPLES_MAX = 16, 30
+STEPS_AN_EXAMPLE, BATCH_FIRST, BATCH_MAX = 16, 4, 30
 # Hypothesis picks how many rules an example has from these, and mixes in those that it finds in
 # the source of the user's modules. Shown them all, it draws alike whatever else is imported.
 CONSTANTS = range(255)
@@ -66,20 +61,19 @@ def run_saved(run: Run, saved: Iterable[tuple[Path, list[Step]]]) -> None:
 
 
 def run_machines(run: Run, images: Novelty) -> None:
-    """They take turns, the widest first. Each example runs as a scenario, and is triaged as one."""
-    budget = MACHINES_SHARE * (run.options.steps or run.target.steps_budget)
-    count = min(math.ceil(budget / STEPS_AN_EXAMPLE / len(MACHINES)), EXAMPLES_MAX)
+    """Each example runs as a scenario, and is triaged as one."""
+    steps = MACHINES_SHARE * (run.options.steps or run.target.steps_budget)
+    drawn = in_turn(run.menu, run.options.seed, math.ceil(steps / STEPS_AN_EXAMPLE / len(MACHINES)))
+    while not run.stopped and run.used < MACHINES_SHARE:
+        run.play(next(drawn), select=images.select)
+
+
+def in_turn(menu: Menu, seed: int, count_max: int) -> Iterator[list[Step]]:
+    """The widest machine first. Batches grow, so that an early bug does not wait for many draws."""
     for round_ in itertools.count():
-        drawn = (
-            examples(each, run.menu, f"{run.options.seed}/{round_}", count)
-            for each in MACHINES[::-1]
-        )
-        if run.stopped or run.used >= MACHINES_SHARE:
-            return
-        for steps in itertools.chain(*zip(*drawn, strict=False)):
-            if run.stopped or run.used >= MACHINES_SHARE:
-                return
-            run.play(steps, select=images.select)
+        count = min(BATCH_FIRST << round_, BATCH_MAX, count_max)
+        for machine in MACHINES[::-1]:
+            yield from examples(machine, menu, f"{seed}/{round_}", count)[:count]
 
 
 class Example(list[Step]):

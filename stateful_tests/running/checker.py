@@ -101,9 +101,13 @@ class Checker:
     def compare(self, invariant: str, expected: object, observed: object) -> None:
         """An invariant's rule, applied to something that its observation cannot hold."""
         if self.coverage.asks(invariant):
-            self.checked.append(invariant)
-            if expected != observed:
-                self._break(invariant, expected, observed)
+            self.insist(invariant, expected, observed)
+
+    def insist(self, invariant: str, expected: object, observed: object) -> None:
+        """Even if it was not asked for, as when nothing else can be checked without it."""
+        self.checked.append(invariant)
+        if expected != observed:
+            self._break(invariant, expected, observed)
 
     def _break(self, invariant: str, expected: object, observed: object) -> None:
         self.broken.setdefault(invariant, (plain(expected), plain(observed)))

@@ -137,6 +137,7 @@ def rehearse(target: Target, steps: Sequence[Step]) -> Execution:
 
     def attempt() -> Execution:
         with closing(Execution(target.open(), Coverage(target.claims, only=()))) as execution:
+            execution.checker.goes_on = True
             execution.run(*steps)
         return execution
 

@@ -31,7 +31,7 @@ def judged(runner: StoreRunner, work: Callable[[], object]) -> bool:
         return False
     except ReadFailed as failed:
         if not runner.model.forfeit:
-            runner.checker.compare("operations-succeed", "ok", str(failed))
+            runner.checker.insist("operations-succeed", "ok", str(failed))
         runner.checker.verdict(failed.died)
         return False
     return True

@@ -32,6 +32,10 @@ class Stranded(Exception):
     """The store can start no thread, and that is no fault of its own or has been noted."""
 
 
+class CutShort(Exception):
+    """A fault has taken the thread from a step that meant to go on with it."""
+
+
 @define
 class Injected:
     fault: Fault
@@ -82,10 +86,12 @@ class StoreRunner(Runner):
 
     def run(self, step: Step | None) -> None:
         step = step or Turn()
-        if step.run(evolve(self, fault_step=step.name) if step.fault else self) is not False:
-            self.checker.coverage.count(step)
-            if step.fault:
-                self.blame(step.name)
+        with suppress(CutShort):
+            if step.run(evolve(self, fault_step=step.name) if step.fault else self) is False:
+                return
+        self.checker.coverage.count(step)
+        if step.fault:
+            self.blame(step.name)
 
     def under(self, fault: Fault) -> "StoreRunner":
         if not self.faults:
@@ -131,12 +137,16 @@ class StoreRunner(Runner):
 
     def call(self, thread: Thread | None, call: Call) -> Outcome:
         store, model, checker = self.store, self.model, self.checker
+        lost = thread and not thread.loaded and not isinstance(call, calls.Resume)
+        if lost and any(each.fired for each in self.faults):
+            raise CutShort
         points = Points([each.fault for each in self.faults], tuple(self.passed))
         deadly = any(each.strike.death and each.name != END for each in points.countdowns)
         image = store.storage.image() if deadly and store.claims.retains is None else None
         outcome = store.call(call, points)
         rival = self.is_rival and isinstance(call, calls.Resume)
-        called = Called(thread, call, outcome, rival, excused=model.forfeit)
+        excused = model.forfeit or (thread is not None and thread.outdated)
+        called = Called(thread, call, outcome, rival, excused)
         self._require_some_work(called)
         self._count(points, called)
         if points.looks:

@@ -56,9 +56,10 @@ class Triage:
         coverage = Coverage(self.target.claims, self.only)
         attempts = (self.attempt(entry.steps, True, coverage) for _ in range(self.replays))
         if violated := next(filter(None, attempts), None):
-            violation = self.describe(violated)
-            if entry.invariant in (violation.invariant, *violation.also):
-                self.save(violated, violation)
+            if entry.invariant in violated.broken or entry.invariant in all_broken(
+                self.target, entry.steps, self.only
+            ):
+                self.save(violated, violation := self.describe(violated))
                 self.known.append(violation)
             else:
                 self.fixed.append(str(entry))
@@ -77,10 +78,8 @@ class Triage:
         return next((name for name in due if coverage.steps[name] < due[name] * self.replays), None)
 
     def add(self, violated: Violated, shrink_seconds: float = SHRINK_SECONDS) -> None:
-        effort, likely = (
-            effort_for(self.target.step_seconds),
-            self.like(violated, Cause.may_explain),
-        )
+        effort = effort_for(self.target.step_seconds)
+        likely = self.like(violated, Cause.may_explain)
         if likely and likely.count not in effort.second_looks and likely.count % effort.then_every:
             likely.count += 1
             return
@@ -106,8 +105,9 @@ class Triage:
     def conclude(self, violated: Violated | None, path: Path) -> None:
         """Have the verdict be on one written scenario alone, and not on the known failures."""
         known = violated and self.like(violated, Cause.explains)
-        self.known, self.fixed, self.skipped = self.known if known else [], [], []
         self.violations = [self.describe(violated, str(path))] if violated and not known else []
+        self.known, self.fixed = self.known if known else [], []
+        self.skipped = self.skipped if self.violations else []  # One might have explained it.
 
     def like(self, violated: Violated, rule: Callable[[Cause, Cause], bool]) -> Violation | None:
         cause = Cause(violated.invariant, frozenset(words_of(violated)))

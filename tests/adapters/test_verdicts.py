@@ -48,6 +48,10 @@ def test_a_second_writers_synced_commits_outlast_a_power_loss(broken, gate):
     assert broken("python:stores:SharedDatabase", ["turn", "second-writer", cut]) == [None]
 
 
+def test_a_writer_that_has_missed_a_turn_may_be_refused(broken):
+    assert broken("python:stores:RefusesAStaleWriter", ["turn", "second-writer"]) == [None]
+
+
 def test_a_commit_whose_sync_failed_may_return_until_another_follows(broken, agents_python, gate):
     steps = ["turn", {"step": "io-error", "at": "db.sync"}]
     vacuous = {"step": "summary-fails", "during": COMPACT}
