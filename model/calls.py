@@ -72,7 +72,7 @@ class Strike:
     at: str
     cut: str = "nothing"  # How much of an append lands first.
     unsynced: str = "lost"  # After power loss: lost, kept in part or zeroed.
-    lasting: bool = False  # An error recurs at this kind of point until the call ends.
+    lasting: bool = False  # An error recurs at this kind of point until the step ends.
 
     @property
     def death(self) -> Death | None:

@@ -6,7 +6,7 @@ class HarnessError(Exception):
 
 
 class Unsupported(HarnessError):
-    """The target lacks a feature that a scenario needs."""
+    """The target lacks a capability that a scenario needs."""
 
 
 def suggestion(given: str, allowed: list[str], otherwise: str = "") -> str:

@@ -16,12 +16,7 @@ from rollcheck.stateful_tests import plugins
 from rollcheck.stateful_tests.choosing.effort import effort_for
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.choosing.novelty import Novelty
-from rollcheck.stateful_tests.machines import (
-    MACHINES,
-    SETTINGS,
-    StoreMachine,
-    for_target,
-)
+from rollcheck.stateful_tests.machines import MACHINES, SETTINGS, StoreMachine, for_target
 from rollcheck.stateful_tests.running.checker import Coverage
 from rollcheck.stateful_tests.running.execution import Execution
 from rollcheck.targets import load_target

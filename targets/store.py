@@ -139,9 +139,8 @@ class Store(ABC):
         with storage.striking(points):
             outcome, hung = self._answer(call)
             if strike := storage.death():
-                outcome = (outcome if points.ended else Outcome("died"))._replace(
-                    death=strike.death
-                )
+                outcome = outcome if points.ended else Outcome("died")
+                outcome = outcome._replace(death=strike.death)
                 self.stop(strike.death, strike.unsynced)
             elif outcome.status == "died":
                 self.stop("kill")

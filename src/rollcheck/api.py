@@ -1,7 +1,7 @@
 """The Python API. Each function does what the command of its name does, and returns the result.
 
-Keyword options are the fields of `Options`. Nothing is written
-unless `out` names a folder. Wrong use or a failed harness raises `HarnessError`.
+Keyword options are the fields of `Options`. Nothing is written unless `out` names a folder.
+Wrong use or a failed harness raises `HarnessError`.
 Whatever ends a run early, such as `KeyboardInterrupt`, has what was found so far as its `result`.
 """
 

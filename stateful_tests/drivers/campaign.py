@@ -55,15 +55,8 @@ def run_workers(
         environment["TMPDIR"] = scratch  # What a killed worker leaves goes with this folder.
         command = [
             *(sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"),
-            *(
-                "--rootdir",
-                scratch,
-                "-p",
-                "no:cacheprovider",
-                "-p",
-                "xdist.plugin",
-                "--assert=plain",
-            ),
+            *("--rootdir", scratch, "--assert=plain"),
+            *("-p", "no:cacheprovider", "-p", "xdist.plugin"),
             *("-n", str(plan.workers), "--max-worker-restart", str(REPLACEMENTS)),
             *("--pyargs", "rollcheck.stateful_tests.drivers.worker"),
         ]

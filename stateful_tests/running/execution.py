@@ -48,6 +48,7 @@ class Execution:
         runner.passed.clear()
         if "projection-file" in runner.capabilities:
             runner.observer.projections.append(self.store.files.save_projection())
+        self.over = True  # Unless the step comes to its end.
         with self._explaining():
             whole = judged(runner, partial(runner.run, step))
             if self.store.storage.copies_beside:  # Otherwise they wait for the end.
@@ -58,7 +59,8 @@ class Execution:
         """End the process, and run the recovery."""
         runner, model = self.runner, self.model
         self.checker.begin(None)
-        with self._explaining() as went_on:
+        went_on, self.over = not self.over, True
+        with self._explaining():
             if went_on:
                 # The next process's sync would save what a failed one has dropped.
                 death = self.store.claims.survives[-1] if model.sync_failed else "kill"
@@ -79,11 +81,10 @@ class Execution:
             recover(self.runner, [t for t in self.model.followed if t.ref in saved.written])
 
     @contextmanager
-    def _explaining(self) -> Iterator[bool]:
-        """Whatever is raised inside ends the scenario. Gives whether it had not ended before."""
-        going, self.over = not self.over, True
+    def _explaining(self) -> Iterator[None]:
+        """Keeps a violation, with its evidence, unless the store's surroundings are to blame."""
         try:
-            yield going
+            yield
         except Violated as violated:
             self.store.storage.vouch()
             # The sweeps that passed add nothing.

@@ -18,19 +18,17 @@ OUTSIDE = "the store keeps its files outside hello's `folder`"
 
 
 def audition(store: ProtocolStore) -> None:
+    claimed = store.claims.capabilities
     try:
         _stays_in_folder(store)
         thread = _must(store, calls.Start()).thread or ""
         turn = _turn(store, thread, Script(1))
         _views(store, thread)
-        if "fork" in store.claims.capabilities:
-            _must(
-                store,
-                calls.Fork(thread, turn if "fork-at-turn" in store.claims.capabilities else None),
-            )
-        if "revert" in store.claims.capabilities:
+        if "fork" in claimed:
+            _must(store, calls.Fork(thread, turn if "fork-at-turn" in claimed else None))
+        if "revert" in claimed:
             _must(store, calls.Revert(thread, _turn(store, thread, Script(2))))
-        if "rollback" in store.claims.capabilities:
+        if "rollback" in claimed:
             legacy = _must(store, calls.Start(legacy=True)).thread or ""
             _turn(store, legacy, Script(3))
             _must(store, calls.RollBack(legacy, 1))
@@ -53,24 +51,24 @@ def _turn(store: ProtocolStore, thread: str, script: Script) -> str:
     outcome = _must(store, calls.Converse(thread, script))
     if outcome.turn is None:
         raise store.blame("the reply has no `turn`", "fork-at-turn, revert and listing need its id")
-    if "model" in store.claims.capabilities and not any(
-        each.kind == "turn" for each in outcome.requests
-    ):
+    asked = any(each.kind == "turn" for each in outcome.requests)
+    if "model" in store.claims.capabilities and not asked:
         raise store.blame("`model` is declared, but the turn did not ask the model", UNTRUE)
     return outcome.turn
 
 
 def _views(store: ProtocolStore, thread: str) -> None:
+    claimed = store.claims.capabilities
     store.history(thread)
-    if "listing" in store.claims.capabilities:
+    if "listing" in claimed:
         store.listing(thread)
-    if "thread-list" in store.claims.capabilities:
+    if "thread-list" in claimed:
         store.threads()
     files = store.files
     found = {
         "logs": not files.logs or files.line_logs(),
         "projection": not files.projection or files.projection_files(),
-        "rollout": "rollout" not in store.claims.capabilities or files.lineage(thread),
+        "rollout": "rollout" not in claimed or files.lineage(thread),
     }
     for claim, names in found.items():
         if not names:
