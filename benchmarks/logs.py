@@ -81,12 +81,12 @@ def ours(*arguments):
 
 
 def codex(store, thread):
-    before, began = os.times(), time.perf_counter()
+    before, began = store.host.cpu_seconds, time.perf_counter()
     outcome = store.call(calls.Resume(thread))
     seconds = time.perf_counter() - began
     assert outcome.status == "ok", outcome.message
     store.stop(None)
-    return seconds, sum(os.times()[2:4]) - sum(before[2:4]), 0
+    return seconds, store.host.cpu_seconds - before, 0
 
 
 def measure(store, seed, runs, alone):
