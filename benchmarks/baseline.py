@@ -22,8 +22,8 @@ from rollcheck.targets.reference import FilesTarget
 CRASHES = ("crash", "power-loss", "kill")
 
 
-class Enough(BaseException):
-    """Leaves Hypothesis at once, which would take an Exception for a failing example."""
+class Enough(KeyboardInterrupt):
+    """Leaves Hypothesis at once. Anything else would count as the end of an example."""
 
 
 def baseline(store, seed, cpu_limit):
