@@ -117,9 +117,7 @@ class InProcess:
             pass
         except (Refused, *EXPECTED) as error:
             self.reply = failure_of(error)
-        except (
-            Exception
-        ) as error:  # A slip or an endless loop: as with a hang, no fault excuses it.
+        except Exception as error:  # A slip or an endless loop. No fault excuses a hang.
             self.reply = Hung(repr(error))
 
     async def _project(self, thread: str) -> None:

@@ -94,9 +94,7 @@ class Checker:
             self.recorder.see(seen)
         for invariant in self.coverage.asked.get(type(seen), ()):
             if (compared := invariant.check(seen)) is not None:
-                self.checked.append(invariant.name)
-                if compared[0] != compared[1]:
-                    self._break(invariant.name, *compared)
+                self.insist(invariant.name, *compared)
 
     def compare(self, invariant: str, expected: object, observed: object) -> None:
         """An invariant's rule, applied to something that its observation cannot hold."""
@@ -107,11 +105,8 @@ class Checker:
         """Even if it was not asked for, as when nothing else can be checked without it."""
         self.checked.append(invariant)
         if expected != observed:
-            self._break(invariant, expected, observed)
-
-    def _break(self, invariant: str, expected: object, observed: object) -> None:
-        self.broken.setdefault(invariant, (plain(expected), plain(observed)))
-        self.ever_broken[invariant] = None
+            self.broken.setdefault(invariant, (plain(expected), plain(observed)))
+            self.ever_broken[invariant] = None
 
     def note(self, what: str) -> None:
         """Something that the harness did."""

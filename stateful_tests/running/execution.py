@@ -31,10 +31,13 @@ class Execution:
     ) -> None:
         self.store, self.select = store, select
         self.checker = Checker(coverage, Recorder(store) if record else None)
-        self.model = Threads(store.claims)
-        self.runner = StoreRunner(store, Observer(self.model, self.checker))
+        self.runner = StoreRunner(store, Observer(Threads(store.claims), self.checker))
         self.over = False  # Nothing more can be judged.
         self.violated: Violated | None = None
+
+    @property
+    def model(self) -> Threads:
+        return self.runner.model
 
     def run(self, *steps: Step) -> None:
         for step in steps:
@@ -72,7 +75,7 @@ class Execution:
 
     def recover_from(self, saved: SavedImage, steps: list[Step]) -> None:
         """In place of all else, on a store that holds the image which these steps once left."""
-        self.model = self.runner.observer.model = saved.model.copy()
+        self.runner.observer.model = saved.model.copy()
         faults = (steps[-1].name if name == Sweep.name else name for name in saved.faults)
         self.checker.steps, self.checker.faults = steps, dict.fromkeys(faults, 0)
         self.checker.note("the steps passed this time; restore the image saved beside them")
