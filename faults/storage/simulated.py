@@ -8,6 +8,7 @@ import fnmatch
 import shutil
 import sqlite3
 import tempfile
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -213,6 +214,8 @@ class InMemory(Simulated):
 class OnDisk(Simulated):
     def __init__(self, image: Image | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rollcheck-"))
+        # An interrupt can come before anyone holds it, or in the middle of `close`.
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self.connection = sqlite3.connect(":memory:")
         super().__init__(image)
 
