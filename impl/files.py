@@ -54,8 +54,9 @@ class FileDisk:
 
     async def rename(self, name: str, to: str) -> None:
         os.rename(self.folder / name, self.folder / to)
+        named, self.named = self.named, set()  # If this sync fails, the next log's must do for it.
         _sync(self.folder)
-        self.named.add(to)
+        self.named = named | {to}
 
     async def lock(self, thread: str) -> bool:
         if thread not in self.locks:

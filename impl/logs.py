@@ -1,7 +1,7 @@
 """Finding, creating and reading rollout files, and following `history_base` between them."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rollcheck.impl import wire
 from rollcheck.impl.ports import Disk, Refused, StoreError
@@ -9,6 +9,7 @@ from rollcheck.model.codex.records import BLANK, Record
 from rollcheck.model.records import Json
 
 ID_LENGTH = 36
+Mark = Literal["deleted", "archived"]  # An empty file. The thread's logs stay, for its forks.
 
 
 class Span(NamedTuple):
@@ -55,6 +56,17 @@ class Logs:
         """The current file of each thread: its newest, since a revert leaves the old ones."""
         start = len("rollout-YYYY-MM-DDThh-mm-ss-")
         return {name[start : start + ID_LENGTH]: name for name in (await self.names()).values()}
+
+    async def marked(self, mark: Mark) -> set[str]:
+        """The threads that have it."""
+        names = (name.removeprefix("rollout-").partition(".") for name in await self.disk.names())
+        return {thread for thread, _, suffix in names if suffix == mark}
+
+    async def mark(self, thread: str, mark: Mark) -> None:
+        await self.create(f"rollout-{thread}.{mark}", b"")
+
+    async def unmark(self, thread: str, mark: Mark) -> None:
+        await self.disk.rename(f"rollout-{thread}.{mark}", f"rollout-{thread}.once-{mark}")
 
     async def create(self, name: str, data: bytes) -> None:
         """A crash leaves the whole file or none."""

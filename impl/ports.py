@@ -58,6 +58,7 @@ class Reply(NamedTuple):
     item: Json  # An assistant message or a function call.
     tokens: int
     rate_limits: Json | None = None
+    reasoning: Json | None = None  # An item that came first. It must be sent back as it is.
 
 
 class Agent(Protocol):
@@ -78,7 +79,7 @@ class Ports(NamedTuple):
     database: Database
     agent: Agent
     mint: Callable[[], str]  # A UUIDv7 greater than every earlier one.
-    now: Callable[[], int]  # Seconds since 1970.
+    now: Callable[[], int]  # Seconds since 1970. It can stand still, or step back.
 
 
 def finished(coroutine: Coroutine[Any, Any, T]) -> T:

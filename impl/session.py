@@ -75,6 +75,7 @@ class Session:
         self.turn_id = ""
         self.history_version = 0
         self.session_start_sources: list[str] = []
+        self.image: str | None = None
         self.restore(start)
 
     def restore(self, start: Restored) -> None:
@@ -94,6 +95,10 @@ class Session:
         return None
 
     # Turns
+
+    def attach(self, image: str | None) -> None:
+        """Give the next prompt an image, as a data URL, or none."""
+        self.image = image
 
     async def turn(self, text: str, cwd: str | None) -> TurnResult:
         if cwd is not None:
@@ -137,6 +142,8 @@ class Session:
             while self.session_start_sources:
                 await self.agent.run_hook(f"session_start:{self.session_start_sources.pop()}")
             reply = await self.agent.respond(self.prompt())
+            if reply.reasoning:
+                self.record(reply.reasoning)
             if reply.item["type"] == "message":
                 self.record_answer(reply.item)
                 return await self.count_tokens(reply)
@@ -177,7 +184,10 @@ class Session:
         } | policies
 
     def record_prompt(self, text: str) -> None:
-        self.record(message("user", text))
+        prompt = message("user", text)
+        if self.image:
+            prompt["content"].append({"type": "input_image", "image_url": self.image})
+        self.record(prompt)
         content = [{"type": "text", "text": text}]
         self.complete({"type": "UserMessage", "id": self.mint(), "content": content})
         self.writer.enqueue("user_message", {"message": text})

@@ -1,4 +1,4 @@
-"""The store as one process sees it: starting, resuming, forking and reverting threads.
+"""The store as one process sees it: the life of each thread, from its start to its deletion.
 
 Each collaborator is a class attribute, so that a subclass can replace one piece.
 """
@@ -46,6 +46,8 @@ class Store:
             name = (await self.logs.threads()).get(thread)
             if name is None:
                 raise Refused(f"there is no thread {thread}")
+            if thread in await self.hidden():
+                raise Refused(f"thread {thread} is deleted or archived")
             lineage = await self.logs.lineage(name)
             own = lineage[-1]
             writer = self.writer_type(self.ports, self.logs, own)
@@ -132,8 +134,28 @@ class Store:
         session.writer.enqueue(marker.kind, marker.payload)
         return await session.writer.flush()
 
+    async def delete(self, thread: str) -> None:
+        """Records that are still queued go with it."""
+        del self.sessions[thread]
+        await self.logs.mark(thread, "deleted")
+
+    async def archive(self, thread: str) -> None:
+        await self.flushed(thread)
+        del self.sessions[thread]
+        await self.logs.mark(thread, "archived")
+
+    async def unarchive(self, thread: str) -> None:
+        await self.lock(thread)
+        if thread not in await self.logs.marked("archived"):
+            raise Refused(f"thread {thread} is not archived")
+        await self.logs.unmark(thread, "archived")
+
+    async def hidden(self) -> set[str]:
+        return await self.logs.marked("deleted") | await self.logs.marked("archived")
+
     async def threads(self) -> list[str]:
-        return list(await self.logs.threads())
+        hidden = await self.hidden()
+        return [thread for thread in await self.logs.threads() if thread not in hidden]
 
     async def page(
         self, thread: str, table: Table, cursor: int | None, size: int, descending: bool
