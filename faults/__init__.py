@@ -2,7 +2,8 @@
 
     deaths    kill, crash, power-loss, crash-sweep
     errors    cancel, io-error, short-write, full-disk, summary-fails, hook-stop
-    rivals    race, second-writer, overtaken
+    rivals    race, second-writer, hand-over, overlap, overtaken
+    surroundings  clock, and block-size, which is no fault
     edits     torn-line, torn-tail, duplicate, junk-line, ordinal-gap, garble, foreign-turn,
               stale-projection, delete-projection
 

@@ -1,7 +1,7 @@
 """Faults that make a part of a call fail, and that the process lives through."""
 
 from rollcheck.faults.storage.tears import CUTS
-from rollcheck.model.calls import Fault, Strike
+from rollcheck.model.calls import Fault, Overlapping, Strike
 from rollcheck.model.runner import Runner
 from rollcheck.model.script import Mishap
 from rollcheck.model.step import Step, choice, operation, point, step
@@ -11,7 +11,7 @@ def inject(runner: Runner, fault: Fault, during: Step | None) -> bool:
     """Run a step with one more fault on its calls. Returns whether the fault struck."""
     struck = runner.under(fault)
     struck.run(during)
-    if isinstance(fault, Strike) and not struck.fired:
+    if isinstance(fault, Strike | Overlapping) and not struck.fired:
         runner.miss(f"never reached {fault.at or 'a point'}")
     return struck.fired
 

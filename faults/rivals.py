@@ -1,22 +1,27 @@
 """Faults in which something else works on the same thread."""
 
 from rollcheck.faults.errors import inject
-from rollcheck.model.calls import Projectors
+from rollcheck.model.calls import Overlapping, Projectors
 from rollcheck.model.runner import Runner
-from rollcheck.model.step import Step, choice, operation, step, thread_choice
+from rollcheck.model.step import Step, choice, operation, point, step, thread_choice
 
 
 @step("race", needs="races", fault=True, area="projection", weight=2)
 class Race(Step):
-    """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits."""
+    """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits.
+
+    After the reply the rivals catch up once more, or `stop` early and leave what they have lost.
+    """
 
     during: Step | None = operation()
     projectors: int = choice(1, rare=(2,))
     first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
     then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13))
+    stop: str = choice("caught-up", rare=("at-once", "after-round"), needs="commits")
 
     def run(self, runner: Runner) -> bool:
-        return inject(runner, Projectors(self.projectors, (self.first, self.then)), self.during)
+        rivals = Projectors(self.projectors, (self.first, self.then), self.stop)
+        return inject(runner, rivals, self.during)
 
 
 @step("second-writer", needs="second-writer", fault=True, area="reconstruction")
@@ -36,6 +41,35 @@ class SecondWriter(Step):
         return True
 
 
+@step("hand-over", needs="second-writer", fault=True, area="reconstruction", weight=2)
+class HandOver(Step):
+    """A second process makes the calls from now on. One that runs already has lived on meanwhile.
+
+    If the first `stays`, it keeps its threads, and later steps pick among the others.
+    """
+
+    first: str = choice("stays", "stays", "exits", rare=("dies",))
+
+    def run(self, runner: Runner) -> None:
+        runner.hand_over(self.first)
+
+
+@step("overlap", needs="second-writer", fault=True, area="reconstruction", weight=2, deadly=True)
+class Overlap(Step):
+    """Hold an operation at a point, while another process makes whole calls and exits.
+
+    It resumes the same thread and takes a `turn` if it may, or only tries to `resume` it, or it
+    does `start` one. The first goes on once the other is done or waits, and either may fail.
+    """
+
+    during: Step | None = operation("turn", "restart", "compact", "start", "fork", "revert")
+    at: str = point()
+    other: str = choice("turn", "resume", "start")
+
+    def run(self, runner: Runner) -> bool:
+        return inject(runner, Overlapping(self.at, self.other), self.during)
+
+
 @step("overtaken", needs="concurrent-compaction", fault=True, area="checkpoints")
 class Overtaken(Step):
     """Another process takes a turn while a compaction waits for its summary.
@@ -49,6 +83,6 @@ class Overtaken(Step):
         thread = runner.thread(self.thread)
         if not thread.saved or not all(state.history for state in thread.live):
             return False
-        overtaken = runner.overtake(thread)
-        runner.stop("kill")
-        return overtaken
+        held = runner.under(Overlapping("model.summarise", "turn"))
+        held.converse(thread, prompt=None)
+        return held.fired

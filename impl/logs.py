@@ -133,8 +133,9 @@ class Logs:
     async def lineage(self, name: str) -> list[Span]:
         """The spans that make up a thread, oldest first."""
         spans = [Span(name, await self.header(name))]
+        names = await self.names() if spans[0].header.get("history_base") else {}
         while base := spans[0].header.get("history_base"):
-            parent = (await self.names()).get(base["thread_id"])
+            parent = names.get(base["thread_id"])
             if parent is None:
                 raise Refused(f"{spans[0].name} continues rollout {base['thread_id']}, not found")
             if any(span.name == parent for span in spans):

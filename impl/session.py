@@ -184,9 +184,9 @@ class Session:
         } | policies
 
     def record_prompt(self, text: str) -> None:
-        prompt = message("user", text)
-        if self.image:
-            prompt["content"].append({"type": "input_image", "image_url": self.image})
+        prompt, image, self.image = message("user", text), self.image, None
+        if image:
+            prompt["content"].append({"type": "input_image", "image_url": image})
         self.record(prompt)
         content = [{"type": "text", "text": text}]
         self.complete({"type": "UserMessage", "id": self.mint(), "content": content})

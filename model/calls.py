@@ -21,6 +21,7 @@ class Resume:
     """Load a thread, and catch its derived views up."""
 
     thread: str
+    unarchive: bool = False  # First. That may fail, since it may not be archived.
 
 
 @frozen
@@ -51,11 +52,21 @@ class RollBack:
 
 
 @frozen
+class Delete:
+    thread: str
+
+
+@frozen
+class Archive:
+    thread: str
+
+
+@frozen
 class Exit:
     """End the process cleanly."""
 
 
-Call = Start | Resume | Converse | Fork | Revert | RollBack | Exit
+Call = Start | Resume | Converse | Fork | Revert | RollBack | Delete | Archive | Exit
 
 
 # Faults. A point is named like `log.append:compacted#2`: a kind of await, an optional detail
@@ -90,6 +101,7 @@ class Projectors:
 
     count: int
     schedule: tuple[int, ...]
+    stop: str = "caught-up"  # After the reply. Or else `after-round`, or `at-once`.
 
 
 @frozen
@@ -98,6 +110,15 @@ class Interlude:
 
     at: str
     action: Callable[[], None]
+    disturbs: bool = False  # The call may then fail, as if it were struck.
+
+
+@frozen
+class Overlapping:
+    """Hold the call at a point, while another process does something else."""
+
+    at: str
+    other: str  # turn or resume, on the call's thread, or start.
 
 
 @frozen
@@ -105,7 +126,14 @@ class EveryCrash:
     """Let the call run, and keep each image that a death in it could leave."""
 
 
-Fault = Strike | Projectors | Interlude | EveryCrash | Mishap
+Fault = Strike | Projectors | Interlude | Overlapping | EveryCrash | Mishap
+
+
+class Clock(NamedTuple):
+    """What a store's wall clock shows, in seconds."""
+
+    behind: int = 0
+    still_at: int | None = None  # Since 1970.
 
 
 # Results

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from rollcheck.model.script import CONTENTS
+
 # How an adapter comes by one: it names it, every adapter has it, or its storage allows it.
 DECLARED, ALWAYS, STORAGE = "declared", "always", "storage"
 
@@ -12,26 +14,26 @@ class Capability(NamedTuple):
     needs: str = ""  # The fields and capabilities that must be declared with it.
 
 
-def _content(name: str, source: str = DECLARED) -> dict[str, Capability]:
-    return {f"content:{name}": Capability(f"stores messages of the kind `{name}`", source)}
+def _content(name: str) -> Capability:
+    source = DECLARED if name in ("empty", "lone-surrogate") else ALWAYS
+    return Capability(f"stores or rejects messages of the kind `{name}`", source)
 
 
 CAPABILITIES = {
+    "archive": Capability("archives a thread, and brings it back"),
     "auto-compaction": Capability("compacts when reported usage passes a limit", needs="tools"),
+    "block-size": Capability("the size of its reads can be set", STORAGE),
     "cancel": Capability("a call can be cancelled at a named point", needs="model"),
+    "clock": Capability("its wall clock can be set", STORAGE),
     "clone": Capability("its storage can be copied, and the copy opened", ALWAYS),
     "commits": Capability("shows each transaction of the projection", STORAGE),
     "concurrent-compaction": Capability(
         "lets a second writer take a turn while a summary is awaited", needs="second_writer"
     ),
-    **_content("at-budget"),
-    **_content("cjk", ALWAYS),
-    **_content("emoji", ALWAYS),
-    **_content("empty"),
-    **_content("line-separators", ALWAYS),
-    **_content("lone-surrogate"),
-    **_content("over-budget"),
+    **{f"content:{name}": _content(name) for name in CONTENTS if name != "plain"},
+    "content:image": Capability("stores an image with a prompt"),
     "crash-points": Capability("can be killed at a named point of a call", ALWAYS),
+    "delete": Capability("deletes a thread"),
     "endings": Capability("a turn can fail or be interrupted", needs="model"),
     "events": Capability("shows the events and hooks of a compaction"),
     "fingerprint": Capability("its whole state can be hashed, for exhaustive search", STORAGE),
@@ -57,6 +59,7 @@ CAPABILITIES = {
     "projection-file": Capability("its projection can be put back and deleted", "projection"),
     "races": Capability("more projectors can run beside a call", STORAGE),
     "rate-limits": Capability("stores rate limits, which hold floats", needs="model"),
+    "reasoning": Capability("stores the model's reasoning with its signature", needs="model"),
     "revert": Capability("removes a paginated thread's turns from a given one on"),
     "rollback": Capability("removes a legacy thread's last turns", needs="legacy"),
     "rollout": Capability("keeps Codex-format logs"),

@@ -19,7 +19,7 @@ from copy import copy
 
 from rollcheck.model.calls import ListedTurn, Outcome, View
 from rollcheck.model.claims import Claims, Death
-from rollcheck.model.retention import Tokens
+from rollcheck.model.retention import Texts, Tokens
 from rollcheck.model.script import tokens_of, told_cwd
 from rollcheck.model.states import Change, State, may_list
 
@@ -33,8 +33,10 @@ class Thread:
         self.established = False  # Something was acknowledged, so it must resume.
         self.only_listed = False  # That is all that says so, and a list need not be synced.
         self.loaded = True
+        self.holder: int | None = None  # The running process that has made calls on it.
+        self.archived = False  # It may be.
         self.since = "start"  # What last changed history other than a plain turn.
-        self.long: frozenset[str] = frozenset()  # User messages that fill a compaction's budget.
+        self.texts: Texts = {}  # All that was said in its store.
         self.current = True  # No fault has come between the log and its derived views.
         self.damaged = False  # Its log was changed in a way that no crash can cause.
         self.untold = False  # Its log holds records that no step accounts for.
@@ -75,10 +77,10 @@ class Thread:
     def change(self, change: Change, certain: bool = True) -> None:
         changed = [change(state) for state in self.live]
         self.leave(self.live if certain else self.live + changed)
-        self.live = changed if certain else self.live + changed
+        self.live = changed if certain else list(dict.fromkeys(self.live + changed))
 
     def allow(self, states: list[State]) -> None:
-        self.live = self.live + states
+        self.live = list(dict.fromkeys(self.live + states))
         self.leave(self.live)
 
     def leave(self, states: list[State]) -> None:
@@ -98,7 +100,7 @@ class Thread:
             policy = self.claims.retains
             if policy == "last-turn" and any(turn.began_unseen for turn in state.turns):
                 policy = None
-            return unseen.expected(left, policy, self.long) + later
+            return unseen.expected(left, policy, self.texts) + later
         return state.history
 
     def histories(self, shown: Tokens) -> list[Tokens]:
@@ -160,6 +162,13 @@ class Thread:
     def resume(self, outcome: Outcome) -> None:
         self.loaded, self.current = outcome.status == "ok", not outcome.struck
         self.only_listed &= not self.loaded
+        self.archived &= not self.loaded
+
+    def archive(self, outcome: Outcome) -> None:
+        if outcome.status != "refused" or outcome.struck:
+            self.conclude(outcome)
+            self.live = list(dict.fromkeys(self.live + self.behind))  # Its session may be gone.
+            self.archived, self.loaded, self.since = True, False, "resume"
 
     def undo(self, change: Change, outcome: Outcome) -> None:
         if outcome.status != "refused" or outcome.struck:
@@ -189,3 +198,4 @@ class Thread:
         if reachable or len(self.live) > 1:
             self.live = list(dict.fromkeys(self.live + reachable))
         self.behind, self.loaded, self.failed, self.outdated = [], False, False, False
+        self.holder = None

@@ -1,5 +1,6 @@
 """What the runner shows to invariants. Each invariant names the one kind that it judges."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from rollcheck.model.calls import Call, ListedTurn, Outcome, View
@@ -51,3 +52,11 @@ class ListingSeen(NamedTuple):
 class ThreadsSeen(NamedTuple):
     known: list[Thread]
     listed: list[str]
+    older: Collection[str] = ()  # Acknowledged threads that are no longer followed.
+
+
+class DeletedSeen(NamedTuple):
+    """What the store still shows of a thread whose deletion it has acknowledged."""
+
+    listed: bool
+    shown: Tokens  # Of its history, if it resumes.

@@ -4,22 +4,38 @@ Unless a store declares what it `retains`, the choice is its own: the summary an
 messages, whole and in order. It may ask for several summaries, and keep any that cover the rest.
 """
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Self
 
+from rollcheck.model.claims import USER_BUDGET
+
 Tokens = tuple[str, ...]
+Texts = Mapping[str, str]  # By token.
 ANY = "(and any old messages)"
 
 
-def retained(
-    policy: str | None, before: Tokens, summaries: Tokens, long: Collection[str]
-) -> Tokens:
-    """`long` are the user messages that fill a compaction's budget."""
+def cost(text: str) -> int:
+    """In a compaction's budget, which counts 4 bytes as one."""
+    return (len(text.encode(errors="surrogatepass")) + 3) // 4
+
+
+def within_budget(prompts: Sequence[str], texts: Texts) -> Tokens:
+    """The newest that fit. The next keeps its two ends, and shows if its token is in the first."""
+    kept, room = [], USER_BUDGET
+    for token in reversed(prompts):
+        text = texts.get(token, "")
+        if cost(text) <= room or f"#{token}#" in text[: 2 * room]:
+            kept.append(token)
+        if (room := room - cost(text)) <= 0:
+            break
+    return tuple(kept[::-1])
+
+
+def retained(policy: str | None, before: Tokens, summaries: Tokens, texts: Texts) -> Tokens:
     users = [index for index, token in enumerate(before) if token[0] == "u"]
     if policy == "user-messages":
-        kept = [before[index] for index in users]
-        start = max((place for place, token in enumerate(kept) if token in long), default=0)
-        return (*kept[start:], *summaries)
+        return (*within_budget([before[index] for index in users], texts), *summaries)
     if policy == "last-turn" and users:
         return (*summaries, *before[users[-1] :])
     return summaries if policy else (*summaries, ANY)
@@ -39,7 +55,7 @@ class Unseen(str):
         unseen.before, unseen.summaries, unseen.optional = before, dict(summaries), optional
         return unseen
 
-    def expected(self, shown: Tokens, policy: str | None, long: Collection[str]) -> Tokens:
+    def expected(self, shown: Tokens, policy: str | None, texts: Texts) -> Tokens:
         """What was shown, if the compaction may have left that."""
         new = tuple(token for token in self.summaries if token in shown)
         if policy is None:
@@ -47,12 +63,12 @@ class Unseen(str):
             in_order = all(token in old for token in rest) and len(rest) + len(new) == len(shown)
             if in_order and (new or (self.optional and shown == self.before)):
                 return shown
-        return retained(policy, self.before, new or tuple(self.summaries)[-1:], long)
+        return retained(policy, self.before, new or tuple(self.summaries)[-1:], texts)
 
     def uncovered(self, shown: Tokens) -> list[str]:
         """What it removed, though no summary that it kept was made from it."""
-        known = set(shown)
+        known = Counter(shown)
         for summary, given in reversed(self.summaries.items()):
             if summary in known:
                 known.update(given)
-        return [token for token in self.before if token not in known]
+        return list((Counter(self.before) - known).elements())

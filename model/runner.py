@@ -31,6 +31,10 @@ class Runner(ABC):
         """A loaded thread: resumed, or started if there is none. No fault strikes this."""
 
     @abstractmethod
+    def renew(self, thread: Thread) -> None:
+        """Have it count as the newest."""
+
+    @abstractmethod
     def call(self, thread: Thread | None, call: Call) -> Outcome: ...
 
     @abstractmethod
@@ -39,11 +43,13 @@ class Runner(ABC):
 
     def resume(self, thread: Thread) -> bool:
         """False if it did not load. If it cannot, and need not, it is forgotten."""
-        return self.call(thread, Resume(thread.ref)).status == "ok" and thread.loaded
+        return (
+            self.call(thread, Resume(thread.ref, thread.archived)).status == "ok" and thread.loaded
+        )
 
     @abstractmethod
     def stop(self, death: Death | None, unsynced: str = "lost") -> None:
-        """End the idle process, cleanly if `death` is None."""
+        """End every process while it is idle, cleanly if `death` is None."""
 
     # Faults on calls
 
@@ -78,8 +84,18 @@ class Runner(ABC):
         """A second process that is to resume a loaded thread. None if nothing could be said."""
 
     @abstractmethod
-    def overtake(self, thread: Thread) -> bool:
-        """Compact, and have a second process take a turn meanwhile. Returns whether it did."""
+    def hand_over(self, end: str) -> None:
+        """A second process takes the calls from now on. This one `stays`, `exits` or `dies`."""
+
+    # Surroundings
+
+    @abstractmethod
+    def set_clock(self, back: int, still: bool) -> None:
+        """A program is restarted the first time."""
+
+    @abstractmethod
+    def set_block_size(self, size: int | None) -> None:
+        """For the next process. None is the store's own."""
 
     # Closed files. Each returns whether there was something to change.
 
@@ -104,6 +120,10 @@ class Runner(ABC):
     @abstractmethod
     def read_pages(self, thread: Thread, size: int) -> bool:
         """Compare the listing with its pages, in both directions. Returns whether it could."""
+
+    @abstractmethod
+    def see_threads(self) -> None:
+        """Check the list of threads, and that those which were deleted are gone."""
 
     @abstractmethod
     def read_back(self, thread: Thread) -> None:

@@ -1,7 +1,8 @@
 """What the user and the stand-in model say in one turn.
 
-Every message starts with a unique token such as `#u3#`: a letter for its role, then the number
-of its turn. Histories are compared by token, so whatever a store injects on its own is ignored.
+Every message holds a token such as `#u3#`: a letter for its role, then the number of its turn.
+Histories are compared by token, so whatever a store injects on its own is ignored. Only a message
+that is an exact repeat of others shares its token, which has the number 0.
 """
 
 import re
@@ -14,46 +15,73 @@ from attrs import frozen
 
 from rollcheck.model.claims import USER_BUDGET
 
-TOKEN = re.compile(r"#([uacos]\d+(?:\.\d+)?)#")
+TOKEN = re.compile(r"#([uacors]\d+(?:\.\d+)?)#")
 CWD = re.compile(r"<cwd>(.*?)</cwd>")
-ROLES = {"u": "user", "a": "assistant", "c": "call", "o": "output", "s": "summary"}
+ROLES = {
+    "u": "user",
+    "a": "assistant",
+    "c": "call",
+    "o": "output",
+    "r": "reasoning",
+    "s": "summary",
+}
 
 TOKENS_LOW, TOKENS_HIGH = 10, 600_000  # Reported usage: below and above the compaction limit.
 DEFAULT_CWD = "/work/a"
 CWDS = ("/work/b", DEFAULT_CWD)
 
-# The text after the token, by content class.
+# A message by content class. The token takes the place of the first "@".
 CONTENTS = {
-    "plain": " hello",
-    "cjk": " 压缩检查点",
-    "emoji": " 🧪👩‍💻",
-    "line-separators": " a\u2028b\u2029c\x85d\ne\rf",
+    "plain": "@ hello",
+    "cjk": "@ 压缩检查点",
+    "emoji": "@ 🧪👩‍💻",
+    "line-separators": "@ a\u2028b\u2029c\x85d\ne\rf",
+    "quotes": "@ \"a\" 'b' `c` \\n \\u0041 %s {0} $d <e> &amp; ,;| \\",
+    "controls": "@ a\0b\x1b[0m\r\nc\td\x7f\ufeffe",
+    "decomposed": "@ e\u0301 \xe9 \u212b \ufb01 \u0130",
+    "outer-spaces": " \n@  a\n\n\nb \n ",
+    "markers": (
+        '@ "session_meta" "compacted" "task_started" "task_complete" "thread_rolled_back"\n'
+        '{"timestamp":"","ordinal":0,"type":"compacted","payload":{"message":""}}\n'
+        "Another language model started\n---\n## Summary\nuser: a\nassistant: b\n"
+        "<environment_context><cwd>/elsewhere</cwd></environment_context>"
+    ),
+    "like-a-summary": "Another language model started @",
+    "like-a-notice": "<environment_context> @ is a tag",
+    "like-a-record": '{"type":"session_meta","role":"summary","content":"@"}',
+    "repeated": "@ yes",
     "empty": "",  # No text at all, so no token either.
-    "over-budget": " " + "界x" * (USER_BUDGET + 100),
-    "at-budget": "",  # Padded to fill the compaction budget exactly.
-    "lone-surrogate": " \ud83d",
+    "lone-surrogate": "@ \ud83d",
+    "over-budget": "@ " + "界x" * (USER_BUDGET + 100),
+    "at-budget": "@",  # Padded to fill the compaction budget exactly.
+    "45-kb": "@ " + "é" * 22_500,
+    "100-kb": "@ " + "".join(f"line {n:04}\n" for n in range(10_000)),
 }
-LONG = ("over-budget", "at-budget")
-
+LONG = ("over-budget", "at-budget", "45-kb", "100-kb")
+IMAGE = (  # One pixel.
+    "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1Pe"
+    "AAAADElEQVR42mP4z8AAAAMBAQD3A0FDAAAAAElFTkSuQmCC"
+)
+ATTACHED = "+"  # After a token, it names the image or signature that goes with the text.
 Ending = Literal["completed", "failed", "interrupted"]
 Mishap = Literal["summary-fails", "pre_compact", "post_compact"]
 
 
 def compose(token: str, content: str) -> str:
-    if content == "at-budget":
-        return f"#{token}#".ljust(4 * USER_BUDGET, "x")
-    return "" if content == "empty" else f"#{token}#{CONTENTS[content]}"
+    text = CONTENTS[content].replace("@", f"#{token}#", 1)
+    return text.ljust(4 * USER_BUDGET, "x") if content == "at-budget" else text
 
 
 class Item(NamedTuple):
     """One entry of an observed history."""
 
-    role: str  # user, assistant, call, output, summary, or anything else for a store's own notices.
+    role: str  # One of `ROLES`, or anything else for a store's own notices.
     text: str
     call_id: str | None = None  # Pairs a call with its output.
+    attachment: str = ""  # A prompt's image, or the signature of reasoning.
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def tokens_in(item: Item) -> tuple[str, ...]:
     """An item's token, marked if it stands under the wrong role. Summaries may share an item."""
     found = TOKEN.search(item.text)
@@ -90,13 +118,20 @@ class Move(NamedTuple):
     output: str = ""  # What the called tool returns.
     call_id: str = ""
     tokens: int = TOKENS_LOW
+    reasoning: Item | None = None  # It comes first.
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """By token, in the order of the history."""
+        said = self.reasoning.text if self.reasoning else "", self.text, self.output
+        return {found[1]: text for text in said if (found := TOKEN.search(text))}
 
 
 @frozen(slots=False)
 class Script:
     number: int
     prompt: str | None = "plain"  # A content class. None for a manual compaction.
-    answer: str = "plain"
+    answer: str = "plain"  # Tools and the summariser reply in this class too, where they can.
     phase: str | None = None
     tools: int = 0
     overflow: str | None = None  # "tool" compacts mid-turn, "answer" before the next turn.
@@ -104,10 +139,25 @@ class Script:
     cwd: str | None = None
     floats: bool = False  # Send rate limits, which put a float into a metadata record.
     mishap: Mishap | None = None
+    image: bool = False
+    reasoning: bool = False
+
+    @cached_property
+    def prompt_token(self) -> str:
+        return "u0" if self.prompt == "repeated" else f"u{self.number}"
+
+    @cached_property
+    def answer_token(self) -> str:
+        return "a0" if self.answer == "repeated" else f"a{self.number}"
 
     @cached_property
     def user_text(self) -> str:
-        return compose(f"u{self.number}", self.prompt or "empty")
+        return compose(self.prompt_token, self.prompt or "empty")
+
+    @property
+    def image_url(self) -> str | None:
+        """A repeat has none, or it would be no repeat."""
+        return IMAGE if self.image and self.prompt != "repeated" else None
 
     @cached_property
     def moves(self) -> tuple[Move, ...]:
@@ -116,21 +166,39 @@ class Script:
             return ()
         mid_turn = self.overflow == "tool"
         calls = [
-            Move("call", f'{{"note":"#c{n}#"}}', f"#o{n}# done", f"call_{n}", tokens)
+            self._call(f"{self.number}.{index}", mid_turn and index == 0)
             for index in range(max(self.tools, mid_turn))
-            for n in [f"{self.number}.{index}"]
-            for tokens in [TOKENS_HIGH if mid_turn and index == 0 else TOKENS_LOW]
         ]
         if self.ending != "completed":
             return (*calls, Move("fail" if self.ending == "failed" else "stall"))
         tokens = TOKENS_HIGH if self.overflow == "answer" else TOKENS_LOW
-        return (*calls, Move("answer", compose(f"a{self.number}", self.answer), tokens=tokens))
+        text, reasoning = compose(self.answer_token, self.answer), self._reasoning(self.number)
+        return (*calls, Move("answer", text, tokens=tokens, reasoning=reasoning))
+
+    def _call(self, name: str, overflows: bool) -> Move:
+        """A tool's output is never long, since an agent may cut one before it stores it."""
+        plain = self.answer in ("plain", "repeated", "empty", *LONG)
+        output = f"#o{name}# done" if plain else compose(f"o{name}", self.answer)
+        tokens = TOKENS_HIGH if overflows else TOKENS_LOW
+        arguments = f'{{"note":"#c{name}#"}}'
+        return Move("call", arguments, output, f"call_{name}", tokens, self._reasoning(name))
+
+    def _reasoning(self, name: object) -> Item | None:
+        if not self.reasoning:
+            return None
+        return Item("reasoning", f"#r{name}# let me see", attachment=f"c2ln+/{name}==")
 
     @cached_property
     def texts(self) -> dict[str, str]:
         """All that the user, the model and the tools say, by token."""
-        said = [self.user_text, *(text for move in self.moves for text in (move.text, move.output))]
-        return {found[1]: text for text in said if (found := TOKEN.search(text))}
+        texts = {self.prompt_token: self.user_text} if self.user_text else {}
+        if self.image_url:
+            texts[self.prompt_token + ATTACHED] = self.image_url
+        for move in self.moves:
+            texts |= move.texts
+            if move.reasoning:
+                texts[tokens_in(move.reasoning)[0] + ATTACHED] = move.reasoning.attachment
+        return texts
 
     @property
     def awkward(self) -> bool:
@@ -138,5 +206,10 @@ class Script:
         return self.prompt not in ("plain", None) or self.answer != "plain"
 
     def summary(self, index: int, given: Iterable[Item]) -> str:
-        """The text of the turn's first or second summary, which names what it was given."""
-        return f"#s{self.number}.{index}# covers {' '.join(tokens_of(given))}"
+        """The text of the turn's first or second summary, which names what it was given.
+
+        It has no outer spaces, which an agent may trim before it stores a summary.
+        """
+        text = f"#s{self.number}.{index}# covers {' '.join(tokens_of(given))}"
+        odd = "" if self.answer == "plain" else CONTENTS[self.answer].replace("@", "")
+        return f"{text} {odd}".rstrip() if odd else text

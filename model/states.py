@@ -31,10 +31,18 @@ class State(NamedTuple):
     turns: tuple[Told, ...] = ()
     cwds: tuple[str, ...] = (DEFAULT_CWD,)  # More than one while a change is in doubt.
 
+    def __hash__(self) -> int:
+        """Each turn holds a history, so hashing them all would take the square of the length."""
+        return hash((self.history, self.window, len(self.turns), self.turns[-1:]))
+
     @property
     def unseen(self) -> Unseen | None:
         """What its last compaction left, if the store has yet to show that."""
         return first if self.history and isinstance(first := self.history[0], Unseen) else None
+
+    def holds(self, token: str) -> int:
+        """How often its history holds a message, at most."""
+        return self.history.count(token) + (self.unseen.before.count(token) if self.unseen else 0)
 
     def before(self, index: int) -> "State":
         """The thread without a turn and those after it. The setting is not undone."""

@@ -91,6 +91,11 @@ class Step:
         """Other kinds of step that do part of what this one does, for the shrinker to try."""
         return ()
 
+    def length_unrolled(self) -> int:
+        """How many steps it stands for."""
+        during = getattr(self, "during", None)
+        return during.length_unrolled() if during else 1
+
     def chain(self) -> Iterator["Step"]:
         """This step and those nested in it."""
         step: Step | None = self

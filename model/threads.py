@@ -8,16 +8,16 @@ from copy import copy
 from typing import Any
 
 from rollcheck.model import calls
-from rollcheck.model.calls import Outcome, Request, Strike, View
+from rollcheck.model.calls import Clock, Outcome, Request, Strike, View
 from rollcheck.model.claims import Claims, Death
 from rollcheck.model.conversation import Thread
 from rollcheck.model.observations import Called, HistorySeen
+from rollcheck.model.overlaps import interleaved, overtaken
 from rollcheck.model.script import TOKEN, Script, tokens_of, told_cwd
 from rollcheck.model.states import State
 from rollcheck.model.turns import Turning, declined
 
-THREADS_MAX = 4  # Older threads stay in storage, but no step names them.
-Said = tuple[Script, Outcome]
+THREADS_MAX = 4  # The oldest and the newest. The others stay in storage, but no step names them.
 
 
 class Threads:
@@ -25,6 +25,10 @@ class Threads:
         self.claims = claims
         self.followed: list[Thread] = []  # Oldest first.
         self.strangers: frozenset[str] = frozenset()  # Those that are no longer followed.
+        self.older: frozenset[str] = frozenset()  # Those of them that must still be listed,
+        self.deleted: tuple[str, ...] = ()  # and the last few that must never show again.
+        self.process = 0  # Which of two takes the calls.
+        self.clock: Clock | None = None  # Until it is set.
         self.turns = 0
         self.texts: dict[str, str] = {}  # All that was said, by token.
         self.interrupted = False  # A call that makes a thread was cut short.
@@ -34,10 +38,28 @@ class Threads:
     def copy(self) -> "Threads":
         twin = copy(self)
         twin.followed, twin.texts = [each.copy() for each in self.followed], self.texts.copy()
+        for each in twin.followed:
+            each.texts = twin.texts
         return twin
 
+    @property
+    def within_reach(self) -> list[Thread]:
+        """Those that no other process holds."""
+        return [thread for thread in self.followed if thread.holder in (None, self.process)]
+
     def pick(self, age: int) -> Thread | None:
-        return self.followed[-1 - age % len(self.followed)] if self.followed else None
+        threads = self.within_reach
+        return threads[-1 - age % len(threads)] if threads else None
+
+    def renew(self, thread: Thread) -> None:
+        """It counts as the newest."""
+        self.followed.append(self.followed.pop(self.followed.index(thread)))
+
+    def trim(self) -> None:
+        while len(self.followed) > THREADS_MAX:
+            self.forget(thread := self.followed[1])
+            if thread.established and not (thread.forfeit or thread.archived or thread.only_listed):
+                self.older |= {thread.ref}
 
     def script(self, **options: Any) -> Script:
         """That of the next turn."""
@@ -50,8 +72,9 @@ class Threads:
             (frozenset(t.live), frozenset(t.behind), t.loaded, t.established, t.current, t.failed)
             for t in self.followed
         )
-        excuses = ((t.damaged, t.untold) for t in self.followed)
-        return self.turns, self.interrupted, self.sync_failed, *threads, *excuses
+        excuses = ((t.ref, t.damaged, t.untold, t.archived, t.holder) for t in self.followed)
+        setting = self.deleted, self.process, self.clock
+        return self.turns, self.interrupted, self.sync_failed, setting, *threads, *excuses
 
     # Calls
 
@@ -64,6 +87,8 @@ class Threads:
         """
         thread, call, outcome = called.thread, called.call, called.outcome
         shown = []
+        if thread:
+            thread.holder = self.process
         if thread is None or isinstance(call, calls.Fork):
             if not isinstance(call, calls.Exit):
                 self._create(called, listed)
@@ -75,6 +100,10 @@ class Threads:
             thread.undo(lambda state: state.reverted(call.before), outcome)
         elif isinstance(call, calls.RollBack):
             thread.undo(lambda state: state.rolled_back(call.turns), outcome)
+        elif isinstance(call, calls.Archive):
+            thread.archive(outcome)
+        elif isinstance(call, calls.Delete):
+            self._delete(thread, outcome)
         elif isinstance(call, calls.Converse):
             shown = self._converse(thread, call.script, outcome, binding and not thread.outdated)
         if outcome.death or outcome.status == "died":
@@ -97,6 +126,13 @@ class Threads:
             thread.conclude(outcome)
         return shown
 
+    def _delete(self, thread: Thread, outcome: Outcome) -> None:
+        """A deletion that failed may have left any of it."""
+        if outcome.status != "refused" or outcome.struck:
+            self.forget(thread)
+        if outcome.status == "ok" and outcome.saved and not self.forfeit:
+            self.deleted = (*self.deleted[-1:], thread.ref)
+
     def _note(self, script: Script, outcome: Outcome) -> None:
         self.texts |= script.texts
         for request in outcome.requests:
@@ -116,6 +152,7 @@ class Threads:
             self._follow(called, outcome.thread).current = not outcome.struck
             return
         again, self.interrupted = self.interrupted, True
+        self.deleted = ()  # It may have used such an id again.
         known = {*self.strangers, *(thread.ref for thread in self.followed)}
         for ref in (ref for ref in listed if ref not in known):
             if again:  # There is no telling which of the calls has left it.
@@ -134,10 +171,9 @@ class Threads:
         for other in self.followed[:]:  # The id of a thread that was never saved is free again.
             if other.ref == ref and not other.established:
                 self.forget(other)
-        thread.forfeit = self.forfeit
+        self.deleted = tuple(each for each in self.deleted if each != ref)
+        thread.forfeit, thread.texts, thread.holder = self.forfeit, self.texts, self.process
         self.followed.append(thread)
-        if len(self.followed) > THREADS_MAX:
-            self.forget(self.followed[0])
         return thread
 
     def forget(self, thread: Thread) -> None:
@@ -152,11 +188,15 @@ class Threads:
         self.sync_failed |= strike.effect == "error" and ".sync" in point
         self.forfeit |= strike.death not in (None, *self.claims.survives)
 
-    def stop(self, death: Death | None, saved: bool = False) -> None:
-        """The process has ended: cleanly if `death` is None, and perhaps with everything saved."""
-        self.forfeit |= death not in (None, *self.claims.survives)
-        self.sync_failed = False
-        for thread in self.followed:
+    def stop(self, death: Death | None, saved: bool = False, alone: int | None = None) -> None:
+        """The process has ended: cleanly if `death` is None, and perhaps with everything saved.
+
+        So has any other, unless the one of that number has ended `alone`.
+        """
+        if death not in (None, *self.claims.survives):
+            self.forfeit, self.older, self.deleted = True, frozenset(), ()
+        self.sync_failed &= alone is not None
+        for thread in (t for t in self.followed if alone in (None, t.holder)):
             if saved and thread.loaded and thread.established and not thread.failed:
                 thread.acknowledge()
             thread.stop(death)
@@ -170,18 +210,28 @@ class Threads:
         """Another process has taken a turn, which this one need not see until it resumes."""
         thread.outdated = True
 
-    def overtake(self, thread: Thread, compaction: Said, turns: Sequence[Said]) -> None:
-        """Another process has taken these turns while the compaction waited for its summary.
+    def overlap(self, held: Called, beside: Sequence[Called]) -> bool:
+        """A process has made these calls and ended, while another was held in its own.
 
-        The summary cannot cover them, so the store must keep them after it, or give it up.
+        Returns whether both wrote to one thread, so that the held call is applied as well.
         """
-        asked = {token for each in compaction[1].requests for token in tokens_of(each.view.items)}
-        noticed = any(f"u{script.number}" in asked for script, _ in turns)  # It asked again.
-        for script, outcome in [*turns, compaction] if noticed else [compaction, *turns]:
-            abandoned = thread.live if script.prompt is None else []
-            self._note(script, outcome)
-            Turning(thread, script, outcome).apply()
-            thread.live = thread.live + abandoned
-        if any(outcome.status == "ok" and outcome.saved for _, outcome in turns):
-            thread.acknowledge()
-        self.share(thread)
+        thread = None
+        for called in beside:
+            call, outcome = called.call, called.outcome
+            if isinstance(call, calls.Start):
+                self._create(called, ())
+                thread = self.followed[-1] if outcome.thread else None
+            elif isinstance(call, calls.Converse):
+                if thread is None and held.thread and isinstance(held.call, calls.Converse):
+                    self._note(held.call.script, held.outcome)
+                    self._note(call.script, outcome)
+                    both = interleaved if held.call.script.prompt else overtaken
+                    both(held.thread, (held.call.script, held.outcome), (call.script, outcome))
+                    self.share(held.thread)
+                    return True
+                if thread := thread or called.thread:
+                    self._converse(thread, call.script, outcome, binding=False)
+        if thread:
+            thread.stop("kill")
+            thread.outdated = thread is held.thread and self.claims.second_writer == "shared"
+        return False

@@ -10,7 +10,7 @@ from functools import partial
 from rollcheck.model.calls import Outcome, Request
 from rollcheck.model.conversation import Thread
 from rollcheck.model.retention import Tokens, Unseen, retained
-from rollcheck.model.script import LONG, TOKEN, Move, Script, tokens_anywhere
+from rollcheck.model.script import TOKEN, Move, Script, tokens_anywhere
 from rollcheck.model.states import Change, State
 
 
@@ -26,7 +26,7 @@ class Turning:
 
     def __init__(self, thread: Thread, script: Script, outcome: Outcome) -> None:
         self.thread, self.script, self.outcome = thread, script, outcome
-        self.said: Tokens = (f"u{script.number}",) if script.user_text else ()
+        self.said: Tokens = (script.prompt_token,) if script.user_text else ()
         self.moves = iter(script.moves)
         self.prompt: list[Change] = [] if script.prompt is None else [self._prompted]
         self.due: list[Change] = []  # What happens before the next request, if one comes.
@@ -38,9 +38,7 @@ class Turning:
         if declined(script, outcome):
             return
         answered = script.moves and script.moves[-1].text
-        listable = (*self.said, f"a{script.number}") if answered else self.said
-        if script.prompt in LONG:
-            thread.long |= set(self.said)
+        listable = (*self.said, script.answer_token) if answered else self.said
         # A turn that never ended may be missing, so its start stands for the state before it.
         thread.live = [state.begun(outcome.turn, listable, script.cwd) for state in thread.live]
         begun = len(thread.behind)
@@ -57,12 +55,16 @@ class Turning:
             self.summaries = {}
         if self.summaries:
             return
-        if self.prompt and (request.kind == "turn" or f"u{self.script.number}" in given):
+        if self.prompt and (request.kind == "turn" or self._news(self.script.prompt_token, given)):
             self.due, self.prompt = self.due + self.prompt, []
-            if f"a{self.script.number}" in given:  # It asks no model, and compacts last.
+            if self._news(self.script.answer_token, given):  # It asks no model, and compacts last.
                 self.due += _replies(next(self.moves, None))
         for change in self.due:
             self.thread.change(change)
+
+    def _news(self, token: str, given: Tokens) -> bool:
+        """Whether the summariser was given this turn's message, and not only an earlier like it."""
+        return all(given.count(token) > state.holds(token) for state in self.thread.live)
 
     def _answer(self, request: Request, given: Tokens) -> None:
         thread = self.thread
@@ -118,7 +120,7 @@ class Turning:
         thread, policy = self.thread, self.thread.claims.retains
         thread.since = "compaction"
         if thread.claims.summarises_all:
-            history = retained(policy, state.history, tuple(summaries), thread.long)
+            history = retained(policy, state.history, tuple(summaries), thread.texts)
         else:
             optional = self.script.prompt is not None and policy is None
             unseen = Unseen(state.history, summaries, optional)
@@ -127,5 +129,4 @@ class Turning:
 
 
 def _replies(move: Move | None) -> list[Change]:
-    said = [] if move is None else TOKEN.findall(move.text[:40] + move.output)
-    return [partial(State.told, token=token) for token in said]
+    return [partial(State.told, token=token) for token in (move.texts if move else ())]

@@ -9,6 +9,6 @@ scenario     steps as files. The saved ones are in `scenarios`.
 """
 
 # These register the built-in steps and invariants.
-from rollcheck.faults import deaths, edits, errors, retired, rivals, sketches  # noqa: F401
+from rollcheck.faults import deaths, edits, errors, retired, rivals, sketches, surroundings  # noqa: F401
 from rollcheck.model.codex import invariants  # noqa: F401
 from rollcheck.stateful_tests import operations  # noqa: F401

@@ -4,9 +4,11 @@ from rollcheck.model import calls
 from rollcheck.model.conversation import Thread
 from rollcheck.model.runner import Runner
 from rollcheck.model.script import CONTENTS, CWDS, LONG, Ending
-from rollcheck.model.step import Step, choice, step, thread_choice
+from rollcheck.model.step import Step, choice, operation, step, thread_choice
 
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
+MESSAGES = ["cjk", "repeated", *ODD_CONTENTS]  # Two are favoured.
+ODD_SUMMARIES = [each for each in ODD_CONTENTS if each not in ("repeated", "empty")]
 NON_ASCII = dict.fromkeys(("cjk", "emoji"), "text=non-ascii")
 COMPACTION = dict.fromkeys(("tool", "answer"), "compaction")
 
@@ -40,8 +42,8 @@ class Turn(Step):
     """
 
     thread: int = thread_choice()
-    prompt: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
-    answer: str = choice("plain", rare=["cjk", *ODD_CONTENTS], needs="content:{}", alike=NON_ASCII)
+    prompt: str = choice("plain", rare=MESSAGES, needs="content:{}", alike=NON_ASCII)
+    answer: str = choice("plain", rare=MESSAGES, needs="content:{}", alike=NON_ASCII)
     tools: int = choice(0, rare=(1, 2), needs="tools")
     overflow: str | None = choice(
         None, None, "tool", rare=("answer",), needs="auto-compaction", alike=COMPACTION
@@ -50,6 +52,8 @@ class Turn(Step):
     cwd: str | None = choice(None, rare=CWDS, needs="settings")
     floats: bool = choice(False, rare=(True,), needs="rate-limits")
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
+    image: bool = choice(False, rare=(True,), needs="content:image")
+    reasoning: bool = choice(False, rare=(True,), needs="reasoning")
 
     def run(self, runner: Runner) -> bool:
         options = self.changed()
@@ -60,20 +64,21 @@ class Turn(Step):
         return Turn(tools=min(self.tools, 1), overflow=overflow, cwd=self.cwd and CWDS[0])
 
 
-@step("long-turn", needs="content:over-budget", area="checkpoints", strikable=False, bulky=True)
+@step("long-turn", area="checkpoints", strikable=False, bulky=True)
 class LongTurn(Step):
-    """Send a message that fills or passes what a compaction keeps, and perhaps compact it."""
+    """Send a message or get an answer of up to 100 kB, and perhaps compact it.
+
+    A compaction keeps 80,000 bytes of prompts: `at-budget` fills that, and `over-budget` passes it.
+    """
 
     thread: int = thread_choice()
-    prompt: str = choice(LONG[0], rare=LONG[1:], needs="content:{}")
+    prompt: str = choice(LONG[0], rare=(*LONG[1:], "plain"))
     overflow: str | None = choice(None, "tool", needs="auto-compaction", alike=COMPACTION)
+    answer: str = choice("plain", rare=("100-kb",))
 
     def run(self, runner: Runner) -> bool:
-        thread = runner.thread(self.thread)
-        return _taken(runner.converse(thread, prompt=self.prompt, overflow=self.overflow))
-
-    def requires_itself(self) -> frozenset[str]:
-        return super().requires_itself() - self.needs | {f"content:{self.prompt}"}
+        options = {"prompt": self.prompt, "answer": self.answer, "overflow": self.overflow}
+        return _taken(runner.converse(runner.thread(self.thread), **options))
 
 
 @step("compact", area="checkpoints reconstruction", weight=2, cause="compaction")
@@ -81,12 +86,71 @@ class Compact(Step):
     """Ask for a compaction."""
 
     thread: int = thread_choice()
+    summary: str = choice("plain", rare=ODD_SUMMARIES, needs="content:{}", alike=NON_ASCII)
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
         if not all(state.history for state in thread.live):
             runner.spared().converse(thread)
-        return _taken(outcome := runner.converse(thread, prompt=None)) and bool(outcome.requests)
+        outcome = runner.converse(thread, prompt=None, answer=self.summary)
+        return _taken(outcome) and bool(outcome.requests)
+
+
+@step("repeat", area="", strikable=False, bulky=True)
+class Repeat(Step):
+    """Run an operation many times. One that is no turn has a plain turn before it each time."""
+
+    during: Step | None = operation("turn", "compact", "fork", "start", "revert")
+    times: int = choice(2, 6, rare=(3, 11))
+
+    def round(self) -> list[Step]:
+        during = self.during or Turn()
+        return [during] if isinstance(during, Turn | LongTurn) else [Turn(), during]
+
+    def run(self, runner: Runner) -> None:
+        for each in self.round() * self.times:
+            runner.run(each)
+
+    def length_unrolled(self) -> int:
+        return self.times * sum(each.length_unrolled() for each in self.round())
+
+
+@step("go-back", area="reconstruction", weight=2, strikable=False, cause="")
+class GoBack(Step):
+    """Open an older thread, which becomes thread 0."""
+
+    thread: int = choice(1, 1, rare=(2, 3))
+
+    def run(self, runner: Runner) -> bool:
+        if runner.pick(self.thread) is runner.pick(0):
+            return False
+        runner.renew(runner.thread(self.thread))
+        return True
+
+
+@step("delete", needs="delete", area="reconstruction")
+class Delete(Step):
+    """Delete a thread, by default the one before the newest, which may be its fork."""
+
+    thread: int = choice(1, 0, rare=(2,))
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        if not (thread.established and _taken(runner.call(thread, calls.Delete(thread.ref)))):
+            return False
+        runner.see_threads()
+        return True
+
+
+@step("archive", needs="archive", area="reconstruction")
+class Archive(Step):
+    """Archive a thread. The next step that needs it brings it back."""
+
+    thread: int = choice(1, 0, rare=(2,))
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        return thread.established and _taken(runner.call(thread, calls.Archive(thread.ref)))
 
 
 @step("restart", cause="")

@@ -82,7 +82,10 @@ def _steps(document: Any) -> list[Step]:
     steps = document.get("steps")
     if not isinstance(steps, list) or len(steps) > STEPS_MAX:
         raise HarnessError(f'"steps" must be a list of at most {STEPS_MAX} steps')
-    return [step_from_json(each, f"step {number}") for number, each in enumerate(steps, 1)]
+    found = [step_from_json(each, f"step {number}") for number, each in enumerate(steps, 1)]
+    if sum(step.length_unrolled() for step in found) > STEPS_MAX:
+        raise HarnessError(f"with their repeats, there are more than {STEPS_MAX} steps")
+    return found
 
 
 def step_from_json(raw: Any, place: str, depth: int = 0) -> Step:

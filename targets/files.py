@@ -13,7 +13,6 @@ from rollcheck.model.codex.records import LogFile, Rows
 from rollcheck.model.errors import HarnessError
 from rollcheck.targets.tables import stored_rows
 
-ANCESTORS_MAX = 100
 NO_ROWS = Rows(None, {}, {})
 TABLES = """SELECT 1 FROM sqlite_master
     WHERE name IN ('thread_history_projection_state', 'thread_turns', 'thread_items')"""
@@ -34,12 +33,12 @@ class Files:
         names = {rollout_id(name): name for name in self.storage.names(self.rollouts)}
         found: list[LogFile] = []
         name, end = self.own(thread, names.values()), None
-        while name is not None and len(found) < ANCESTORS_MAX:
+        while name is not None:
             found.insert(0, LogFile(name, self.storage.read(name), end))
             base = header_of(found[0]).payload.get("history_base")
             if not base:
                 break
-            name, end = names.get(base["thread_id"]), base["end_byte_offset"]
+            name, end = names.pop(base["thread_id"], None), base["end_byte_offset"]
         return found
 
     def own(self, thread: str, names: Collection[str]) -> str | None:

@@ -8,12 +8,13 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import rollcheck
-from rollcheck.faults.storage import syscalls
+from rollcheck.faults.storage import faketime, syscalls
 from rollcheck.faults.storage.folder import remove, require_room
 from rollcheck.faults.storage.gate import Gate
 from rollcheck.model.errors import HarnessError
@@ -46,6 +47,7 @@ class Host:
     ) -> None:
         self.passed, self.name = passed, factory[0] if factory else "the launcher"
         self.gate: Gate | None = None
+        self.afresh = [python, launcher.__file__, "serve", rollcheck.__path__[0], *factory]
         self.capabilities: frozenset[str] = frozenset()
         self.limits: list[str] = []
         self.cpu_seconds = 0.0  # Of the processes that have ended.
@@ -129,6 +131,10 @@ class Host:
         """The command starts with a full path, and is empty for the factory."""
         order = {"command": command, "env": {**env, **self.passed}, "cwd": str(cwd)}
         return Child(self.orders, order, tail, self._spend)
+
+    @cached_property
+    def faketime(self) -> Path | None:
+        return faketime.install(self.root) if sys.platform == "linux" else None
 
     def _spend(self, cpu_seconds: float) -> None:
         self.cpu_seconds += cpu_seconds

@@ -14,7 +14,25 @@ def item_of(item: Json) -> Item:
         output = item["output"]
         text = output if isinstance(output, str) else "".join(texts({"content": output}))
         return Item("output", text, item["call_id"])
-    return Item(item.get("role") or kind, "".join(texts(item)))
+    if kind == "reasoning":
+        text = "".join(texts({"content": item.get("summary")}))
+        return Item(kind, text, None, item.get("encrypted_content") or "")
+    return Item(item.get("role") or kind, "".join(texts(item)), None, _image(item.get("content")))
+
+
+def _image(parts: object) -> str:
+    for part in parts if isinstance(parts, list) else ():
+        if isinstance(part, dict) and "image_url" in part:
+            return str(part["image_url"])
+    return ""
+
+
+def reasoning_from(answer: Answer) -> Json | None:
+    """What the stand-in model thinks first."""
+    if (given := answer.get("reasoning")) is None:
+        return None
+    summary = [{"type": "summary_text", "text": given["text"]}]
+    return {"type": "reasoning", "summary": summary, "encrypted_content": given["signature"]}
 
 
 def item_from(answer: Answer) -> Json:

@@ -1,6 +1,7 @@
 """Starts the processes of one target, and sees that none outlives its turn.
 
     python launcher.py ORDERS_FD LIFE_FD [PACKAGE_FOLDER MODULE:FACTORY ARGUMENT...]
+    python launcher.py serve PACKAGE_FOLDER MODULE:FACTORY ARGUMENT...      one process, with no fork
 
 It enters a new network namespace and installs the harness's filter, where the host allows them.
 Then it forks for each order. A fork runs the order's command or else serves the factory, which
@@ -200,7 +201,7 @@ def run(streams: list[int], channel: socket.socket, serve: Callable[[], None] | 
         os.dup2(descriptor, number)
         os.close(descriptor)
     os.chdir(order["cwd"])
-    if serve:
+    if serve and not order["command"]:
         os.environ.update(order["env"])
         if "tempfile" in sys.modules:
             vars(sys.modules["tempfile"])["tempdir"] = None
@@ -231,4 +232,4 @@ def main(orders_fd: str, life_fd: str, *factory: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    load(*sys.argv[2:])() if sys.argv[1] == "serve" else main(*sys.argv[1:])

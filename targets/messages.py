@@ -13,6 +13,8 @@ Capability = Literal[
     "fork-at-turn",
     "revert",
     "thread-list",
+    "delete",
+    "archive",
     "listing",
     "paging",
     "survives-power-loss",
@@ -23,6 +25,8 @@ Capability = Literal[
     "endings",
     "cancel",
     "auto-compaction",
+    "reasoning",
+    "content:image",
     "content:empty",
     "content:over-budget",
     "content:at-budget",
@@ -53,9 +57,11 @@ Saved = Annotated[bool, "False withholds the acknowledgement. By default true."]
 class Item(TypedDict):
     """One entry of a history."""
 
-    role: Annotated[str, "user, assistant, summary, call or output. Any other for a notice."]
+    role: Annotated[str, "user, assistant, summary, call, output or reasoning. Else a notice."]
     text: Annotated[str, "A message as it was given, a call's arguments, or a tool's output."]
     call_id: NotRequired[Annotated[str, "tools: pairs a call with its output."]]
+    image: NotRequired[Annotated[str, "content:image: that of a user's message, as it was given."]]
+    signature: NotRequired[Annotated[str, "reasoning: as it was given."]]
 
 
 class ListedTurn(TypedDict):
@@ -116,6 +122,7 @@ class Turn(TypedDict):
     thread: ThreadId
     user: str
     answer: Annotated[str, "An adapter that declares `model` asks for it instead."]
+    image: NotRequired[Annotated[str, "content:image: a data URL that goes with `user`."]]
     cwd: NotRequired[Annotated[str, "settings: the thread's working directory from now on."]]
 
 
@@ -156,6 +163,27 @@ class Rollback(TypedDict):
     op: Literal["rollback"]
     thread: ThreadId
     turns: int
+
+
+class Delete(TypedDict):
+    """delete: remove a loaded thread for good, and spare its forks."""
+
+    op: Literal["delete"]
+    thread: ThreadId
+
+
+class Archive(TypedDict):
+    """archive: unload a loaded thread and put it away, and spare its forks."""
+
+    op: Literal["archive"]
+    thread: ThreadId
+
+
+class Unarchive(TypedDict):
+    """archive: let a thread be resumed again. It may fail if the thread is not archived."""
+
+    op: Literal["unarchive"]
+    thread: ThreadId
 
 
 class Listing(TypedDict):
@@ -282,6 +310,7 @@ class Answer(TypedDict):
     tokens: NotRequired[Annotated[int, "The usage that the model reports."]]
     call_id: NotRequired[str]
     output: NotRequired[Annotated[str, "What the called tool returns."]]
+    reasoning: NotRequired[Annotated[Item, "reasoning: to add before the answer or the call."]]
     phase: NotRequired[Annotated[str, "phases: commentary or final_answer."]]
     used_percent: NotRequired[Annotated[float, "rate-limits: a figure to store with the usage."]]
 
@@ -296,6 +325,9 @@ OPERATIONS: dict[str, tuple[type, type]] = {
     "fork": (Fork, Created),
     "revert": (Revert, Done),
     "rollback": (Rollback, Done),
+    "delete": (Delete, Done),
+    "archive": (Archive, Done),
+    "unarchive": (Unarchive, Done),
     "listing": (Listing, Page),
     "threads": (Threads, ThreadList),
 }

@@ -50,6 +50,9 @@ class Player:
             answer |= {"kind": "call", "call_id": move.call_id, "output": move.output}
         elif script.phase:
             answer["phase"] = script.phase
+        if move.reasoning:
+            role, text, _, signature = move.reasoning
+            answer["reasoning"] = {"role": role, "text": text, "signature": signature}
         if script.floats:
             answer["used_percent"] = USED_PERCENT
         return answer

@@ -33,8 +33,7 @@ from rollcheck.targets.store import Store
 
 Task = Coroutine[Any, Any, None]
 Schedule = Callable[[Sequence[Task]], None]
-STORAGE_ALLOWS = GATED | {"commits", "fingerprint", "races"}
-BLOCK = 4096  # Small, so that short logs are read and projected in several parts too.
+STORAGE_ALLOWS = GATED | {"block-size", "clock", "commits", "fingerprint", "races"}
 EXPECTED = (ports.StoreError, OSError, asyncio.CancelledError)
 PLAIN = (int, str, tuple, list, dict, deque)
 
@@ -80,6 +79,8 @@ class FilesTarget(ReferenceTarget):
         async def together() -> None:
             await asyncio.gather(*tasks)
 
+        if self.loop.get_loop().is_running():  # Another process is held in the middle of a call.
+            return super().schedule(tasks)
         self.loop.get_loop().run_until_complete(tasks[0] if len(tasks) == 1 else together())
 
     def close(self) -> None:
@@ -103,6 +104,7 @@ class InProcess:
         if points.projectors and "thread" in request and request["op"] != "history":
             tasks += [self._project(request["thread"]) for _ in range(points.projectors.count)]
         self.schedule(tasks)
+        self.storage.abandoned = False
         if points.death:
             raise Gone("it was killed")
         if isinstance(self.reply, Hung):
@@ -119,9 +121,11 @@ class InProcess:
             self.reply = failure_of(error)
         except Exception as error:  # A slip or an endless loop. No fault excuses a hang.
             self.reply = Hung(repr(error))
+        if rivals := self.storage.points.projectors:
+            self.storage.abandoned = rivals.stop == "at-once"
 
     async def _project(self, thread: str) -> None:
-        """Catches up over and over while the call runs, and once more after it."""
+        """Catches up over and over while the call runs, and by default once more after it."""
         store, points = self.adapter.store, self.storage.points
         with suppress(Killed, *EXPECTED):
             name = (await store.logs.threads()).get(thread)
@@ -132,6 +136,8 @@ class InProcess:
                 if not answered and points.projectors:
                     points.fired[points.projectors] = ""
                 await store.projector(span).catch_up()
+                if points.projectors and points.projectors.stop != "caught-up":
+                    answered = self.reply is not None
 
     def exit(self) -> bool:
         with suppress(Gone):
@@ -164,7 +170,8 @@ class InProcessStore(ProtocolStore):
     def greet(self) -> None:
         super().greet()
         assert self.process is not None
-        self.process.adapter.store.logs.block = BLOCK
+        if self.storage.block:
+            self.process.adapter.store.logs.block = self.storage.block
 
     def send(self, request: Json) -> Any:
         assert self.process is not None
@@ -193,4 +200,4 @@ class InProcessStore(ProtocolStore):
             if name != DATABASE
         }
         dropped = sorted(running.logs.dropped) if running else []
-        return repr((files, dropped, storage.clock, memory, self.claims.ordinals))
+        return repr((files, dropped, storage.ticks, storage.block, memory, self.claims.ordinals))

@@ -60,6 +60,15 @@ class Adapter(ABC):
     def rollback(self, request: m.Rollback) -> Reply[m.Done]:
         raise NotImplementedError
 
+    def delete(self, request: m.Delete) -> Reply[m.Done]:
+        raise NotImplementedError
+
+    def archive(self, request: m.Archive) -> Reply[m.Done]:
+        raise NotImplementedError
+
+    def unarchive(self, request: m.Unarchive) -> Reply[m.Done]:
+        raise NotImplementedError
+
     def listing(self, request: m.Listing) -> Reply[m.Page]:
         raise NotImplementedError
 

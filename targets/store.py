@@ -104,6 +104,7 @@ class Store(ABC):
 
     def reach(self, point: str) -> Strike | None:
         """The process waits for the harness here, as at `model.respond`."""
+        self.storage.pause(point)
         points = self.storage.points
         strike = None if points.death else points.reach(point, self.effects)
         if points.death:
@@ -138,6 +139,9 @@ class Store(ABC):
         interruptions = storage.interruptions
         with storage.striking(points):
             outcome, hung = self._answer(call)
+            if outcome.status != "died":
+                storage.replied()
+            storage.settle(died=outcome.status == "died")
             if strike := storage.death():
                 outcome = outcome if points.ended else Outcome("died")
                 outcome = outcome._replace(death=strike.death)
@@ -158,6 +162,14 @@ class Store(ABC):
             points=points.shown(),
         )
 
+    def call_beside(self, call: Call) -> Outcome:
+        """In the interlude of another process's call. Anything but a hang counts as struck."""
+        script = call.script if isinstance(call, Converse) else None
+        self.player = player = Player(script, lambda point: None, self.padding)
+        outcome, hung = self._answer(call)
+        message = self.masked(outcome.message)
+        return outcome._replace(requests=tuple(player.requests), message=message, struck=not hung)
+
     def _answer(self, call: Call) -> tuple[Outcome, bool]:
         """Also whether the process hung."""
         try:
@@ -169,7 +181,6 @@ class Store(ABC):
             outcome = Outcome("refused" if declined.refused else "error", message=str(declined))
         except Gone as gone:
             return Outcome("died", message=str(gone)), isinstance(gone, Hung)
-        self.storage.replied()
         return outcome, False
 
     def listing(self, thread: str, size: int = 0, descending: bool = False) -> list[ListedTurn]:

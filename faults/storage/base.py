@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from rollcheck.faults.storage.images import Image
 from rollcheck.faults.storage.points import Points
-from rollcheck.model.calls import Strike
+from rollcheck.model.calls import Clock, Strike
 
 T = TypeVar("T")
 
@@ -33,10 +33,12 @@ class Process(Protocol):
 class Storage(ABC):
     path: Path  # As the store is told it.
     copies_beside: bool  # An image opens beside it. Otherwise it takes its place, for good.
+    clock_needs_restart: bool  # A process that started before the clock was set never notices.
 
     def __init__(self) -> None:
         self.processes: list[Process] = []
         self.points = Points()  # Of the call under way.
+        self.clock: Clock | None = None
 
     @abstractmethod
     def close(self) -> None:
@@ -67,6 +69,29 @@ class Storage(ABC):
             yield
         finally:
             self.points = Points()
+
+    def pause(self, point: str) -> None:
+        """The call waits here for any interlude, whose own calls meet none of its faults."""
+        if interlude := (points := self.points).interlude_at(point):
+            self.points = Points()
+            try:
+                interlude.action()
+            finally:
+                self.points = points
+
+    def settle(self, died: bool) -> None:  # noqa: B027
+        """The call has ended: wait for the rest of its interlude."""
+
+    @abstractmethod
+    def now(self) -> int:
+        """What the store's clock shows."""
+
+    def set_clock(self, clock: Clock | None) -> None:
+        self.clock = clock
+
+    def set_block_size(self, size: int | None) -> None:
+        """block-size"""
+        raise NotImplementedError
 
     @abstractmethod
     def replied(self) -> None:

@@ -29,7 +29,9 @@ SINKS = re.compile(r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+)$")
 
 Notice = tuple[int, ...]  # A key, a thread, the call's number and its arguments.
 # Returns what the call is to return, negative for an error, or None to let it be made.
-Decide = Callable[[Held], int | None]
+# Or else a function that waits: other calls go by meanwhile, and then this one is shown again.
+Decision = int | Callable[[], object] | None
+Decide = Callable[[Held], Decision]
 
 
 def inside(folder: str, path: str) -> str | None:
@@ -57,6 +59,7 @@ class Gate:
             fcntl.ioctl(listener, SET_FLAGS, SYNC_WAKE_UP)
         self.expected: int | None = None  # The next call's key.
         self.postponed: list[Notice] = []
+        self.holder: threading.Thread | None = None
         self.closing, self.closer = os.pipe()
         self.waiting = select.poll()
         self.waiting.register(listener, select.POLLIN)
@@ -67,6 +70,8 @@ class Gate:
     def close(self) -> None:
         os.close(self.closer)
         self.thread.join()
+        if self.holder:
+            self.holder.join()
         os.close(self.closing)
         os.close(self.listener)
 
@@ -137,13 +142,21 @@ class Gate:
             if held.path.startswith("/") or held.action == "sync-all":
                 if lingering:
                     return self.postponed.append(notice)
-                if (result := self._answer(key, held)) is None:
+                if callable(decision := self._answer(key, held)):
+                    self.holder = threading.Thread(target=self._hold, args=(notice, decision))
+                    return self.holder.start()
+                if (result := decision) is None:
                     self.released.add(thread)
         answer = (0, 0, CONTINUE) if result is None else (max(result, 0), min(result, 0), 0)
         with suppress(FileNotFoundError):
             fcntl.ioctl(self.listener, SEND, RESPONSE.pack(key, *answer))
 
-    def _answer(self, key: int, held: Held) -> int | None:
+    def _hold(self, notice: Notice, wait: Callable[[], object]) -> None:
+        wait()
+        with self.lock:
+            self._take(notice)
+
+    def _answer(self, key: int, held: Held) -> Decision:
         try:
             if self._trespasses(held):
                 return -errno.EROFS

@@ -8,24 +8,29 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from rollcheck.faults.storage import faketime
 from rollcheck.faults.storage.base import Disturbed, Process, Storage
 from rollcheck.faults.storage.folder import Folder, remove, require_room
-from rollcheck.faults.storage.gate import Gate, inside
+from rollcheck.faults.storage.gate import Decision, Gate, inside
 from rollcheck.faults.storage.images import Image, Write
 from rollcheck.faults.storage.naming import Namer
 from rollcheck.faults.storage.points import Points
 from rollcheck.faults.storage.syscalls import Held
 from rollcheck.faults.storage.tears import landed
-from rollcheck.model.calls import END, Strike
+from rollcheck.model.calls import END, Clock, Interlude, Strike
 from rollcheck.model.errors import HarnessError
 
 T = TypeVar("T")
 STORE = "store"
 SPELL_SECONDS, SPELLS_MAX = 0.01, 20
+PATIENCE_SECONDS = 0.3  # A process that takes longer is taken to wait for the one that is held.
+STILL_SECONDS = 2  # Within a call. A store may wait for the clock to tick.
 
 
 class Gated(Storage):
@@ -36,6 +41,7 @@ class Gated(Storage):
     """
 
     copies_beside = False  # Files often hold their own path, or the id of a living process.
+    clock_needs_restart = True
 
     def __init__(
         self, gate: Gate | None, root: Path, stored: Callable[[str], bool], tracked: bool
@@ -47,12 +53,17 @@ class Gated(Storage):
         self.tracked, self.edited = tracked, False
         self.full: set[str] = set()  # Files whose last write was short, so that the next fails.
         self.reply = threading.Event()
+        self.interlude: futures.Future[None] | None = None  # That of the call under way.
+        self.clock_file = root / "clock"
         self.made = root  # What goes with it.
         if gate:
             with gate.lock:
                 gate.refused, gate.deciders[str(root)] = [], self._decide
 
     def close(self) -> None:
+        if self.interlude:  # The run was interrupted.
+            self._signal()
+            futures.wait([self.interlude])
         self.kill_all()
         if self.gate:
             with self.gate.lock:
@@ -98,12 +109,52 @@ class Gated(Storage):
                 self._catch_up()
         self.reply = threading.Event()
         try:
-            with super().striking(points):
+            with super().striking(points), self._ticking():
                 yield
         finally:
             self.tracked, self.full = tracked, set()
         if self.gate and self.gate.failure:
             raise HarnessError(f"cannot follow the target's calls: {self.gate.failure}")
+
+    def pause(self, point: str) -> None:
+        if interlude := self.points.interlude_at(point):
+            self._begin(interlude)()
+
+    def _begin(self, interlude: Interlude) -> Callable[[], object]:
+        """On a thread of its own. Returns the function that waits for as long as is useful."""
+        pool = futures.ThreadPoolExecutor(1)
+        self.interlude = pool.submit(interlude.action)
+        pool.shutdown(wait=False)
+        return partial(futures.wait, [self.interlude], PATIENCE_SECONDS)
+
+    def settle(self, died: bool) -> None:
+        if interlude := self.interlude:
+            if died:  # What it has left may keep the other waiting.
+                self._signal()
+            futures.wait([interlude])
+            self.interlude = None
+            interlude.result()
+
+    def now(self) -> int:
+        behind, still_at = self.clock or (0, None)
+        return still_at or int(time.time()) + 1 - behind
+
+    def set_clock(self, clock: Clock | None) -> None:
+        self.clock = clock
+        if clock:
+            faketime.write(self.clock_file, clock)
+
+    @contextmanager
+    def _ticking(self) -> Iterator[None]:
+        if not (self.clock and self.clock.still_at):
+            yield
+            return
+        timer = threading.Timer(STILL_SECONDS, self.set_clock, [Clock(self.clock.behind)])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def replied(self) -> None:
         """Then wait for what the store writes after its reply, until it is quiet."""
@@ -128,7 +179,7 @@ class Gated(Storage):
                     self._signal()
 
     def _signal(self) -> None:
-        for process in self.processes:
+        for process in self.processes[:]:
             process.signal()
 
     def death(self) -> Strike | None:
@@ -175,6 +226,7 @@ class Gated(Storage):
             if path != self.path:
                 remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         self.folder.restore(image)
+        self.set_clock(self.clock)
         self.edited = False
 
     def opened(self, image: Image) -> AbstractContextManager[Storage]:
@@ -212,10 +264,14 @@ class Gated(Storage):
 
     # On the gate's thread, while a process waits
 
-    def _decide(self, held: Held) -> int | None:
+    def _decide(self, held: Held) -> Decision:
         if held.action != "sync-all" and not inside(str(self.root), held.path):
             return None
         points, point = self.points, self._point(held)
+        if self.interlude and not self.interlude.done():  # It may be the other process's.
+            point = None
+        if point and (interlude := points.interlude_at(point)):
+            return self._begin(interlude)
         if point and points.awaits_end and not (points.ended or points.death):
             assert self.gate is not None
             self.gate.linger(self.reply)  # It may reply first and write afterwards.

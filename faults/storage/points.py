@@ -74,7 +74,8 @@ class Points:
     @property
     def struck(self) -> bool:
         """Before the reply."""
-        return any(self.passed[place] != END for place in self.marked)
+        disturbed = self.interlude and self.interlude.disturbs and self.interlude in self.fired
+        return bool(disturbed) or any(self.passed[place] != END for place in self.marked)
 
     @property
     def failed(self) -> bool:
@@ -92,8 +93,6 @@ class Points:
 
     def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
         """The strike that falls here, if it is a death or has one of the effects."""
-        if self.interlude and self.interlude.at == point:
-            self.interlude.action()
         self.passed.append(point)
         for strike in self._due(point):
             if strike.death or strike.effect in effects:
@@ -102,6 +101,18 @@ class Points:
                 self.death = strike if strike.death else self.death
                 return strike
         return None
+
+    def interlude_at(self, point: str) -> Interlude | None:
+        """The one that is to begin before this point is reached."""
+        interlude = self.interlude
+        if interlude is None or interlude in self.fired or self.ended:
+            return None
+        name, _, nth = interlude.at.partition("#")
+        met = [name in (p, p.partition(":")[0]) for p in (*self.earlier, *self.passed, point)]
+        if not met[-1] or sum(met) != int(nth or 1):
+            return None
+        self.fired[interlude] = point
+        return interlude
 
     def _due(self, point: str) -> list[Strike]:
         return [each.strike for each in self.countdowns if each.ends_at(point)]

@@ -52,6 +52,7 @@ class PointedPorts:
             raise RuntimeError(f"the call has not ended after {POINTS_MAX} awaits")
         if not points.faults:
             return points.passed.append(point)
+        self.storage.pause(point)
         self.storage.look_before(point, append)
         if strike := points.reach(point, ("cancel", "error")):
             if append:
@@ -68,7 +69,7 @@ class PointedPorts:
                 storage.burst = next(storage.bursts)
                 await asyncio.sleep(0)
             storage.burst -= 1
-        if storage.points.death:
+        if storage.points.death or storage.abandoned:
             raise Killed
 
     # The disk

@@ -42,7 +42,8 @@ def empty_database() -> bytes:
 
 
 class Simulated(Storage):
-    path, copies_beside = Path("/simulated"), True
+    path, copies_beside, clock_needs_restart = Path("/simulated"), True, False
+    block: int | None = 4096  # Small, so that short logs are read and projected in parts too.
     connection: sqlite3.Connection
 
     def __init__(self, image: Image | None = None) -> None:
@@ -50,6 +51,7 @@ class Simulated(Storage):
         self.commits: list[Commit] = []  # Of the last call, if it had a fault.
         self.bursts: Iterator[int] = iter(())  # In a race: how many awaits each task gets,
         self.burst = 0  # and how many the running one has left.
+        self.abandoned = False  # The tasks that still run are to stop.
         self.restore(image or Image.of({DATABASE: empty_database()}))
 
     @abstractmethod
@@ -67,15 +69,19 @@ class Simulated(Storage):
         files = dict(image.files)
         database = files.pop(DATABASE)
         self.synced = {name: file.synced for name, file in files.items()}
-        self.clock = database.modified or 0
+        self.ticks = database.modified or 0
         self.hold({name: file.data for name, file in files.items()}, database.data)
 
     def mint(self) -> str:
-        self.clock += 1
-        return f"00000000-0000-7000-8000-{self.clock:012x}"
+        self.ticks += 1
+        return f"00000000-0000-7000-8000-{self.ticks:012x}"
 
     def now(self) -> int:
-        return 1_800_000_000 + self.clock
+        behind, still_at = self.clock or (0, None)
+        return still_at or 1_800_000_000 + self.ticks - behind
+
+    def set_block_size(self, size: int | None) -> None:
+        self.block = size
 
     def note_sync(self, name: str, process: int, fails: bool = False) -> None:
         synced = self.synced.get(name, NOTHING)
@@ -129,12 +135,14 @@ class Simulated(Storage):
         logs = {**dict.fromkeys(appended, b""), **self.logs()}
         files = {name: File(data, self.synced.get(name, NOTHING)) for name, data in logs.items()}
         gist = tuple(self.connection.execute(GIST))
-        files[DATABASE] = File(modified=self.clock, gist=gist).holding(self.connection.serialize())
+        files[DATABASE] = File(modified=self.ticks, gist=gist).holding(self.connection.serialize())
         names = {(ROOT, name): name for name in files}
         return Image(files, names, names)
 
     def opened(self, image: Image) -> AbstractContextManager[Storage]:
-        return closing(type(self)(image))
+        other = type(self)(image)
+        other.block = self.block
+        return closing(other)
 
     def names(self, pattern: str) -> list[str]:
         return fnmatch.filter([*self.logs(), DATABASE], pattern.removeprefix("**/"))

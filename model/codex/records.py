@@ -167,7 +167,9 @@ def is_contextual(item: Json) -> bool:
 
 
 def is_summary(item: Json) -> bool:
-    return item.get("role") == "user" and "".join(texts(item)).startswith(SUMMARY_OPENING)
+    """Its notes start on a new line, so one line that merely opens alike is the user's."""
+    text = "".join(texts(item)) if item.get("role") == "user" else ""
+    return text.startswith(SUMMARY_OPENING) and "\n" in text
 
 
 def is_prompt(item: Json) -> bool:

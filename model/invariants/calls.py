@@ -2,7 +2,7 @@
 
 from rollcheck.model.calls import Converse, Resume
 from rollcheck.model.invariants.registry import Compare, invariant
-from rollcheck.model.observations import Called, ThreadsSeen
+from rollcheck.model.observations import Called, DeletedSeen, ThreadsSeen
 from rollcheck.model.turns import declined
 
 
@@ -100,4 +100,11 @@ def single_writer(seen: Called) -> Compare:
 def threads_listed(seen: ThreadsSeen) -> Compare:
     """Every thread that holds acknowledged turns is in the store's list of threads."""
     due = [thread.ref for thread in seen.known if thread.established and not thread.forfeit]
-    return due, [ref for ref in due if ref in seen.listed]
+    due, listed = [*sorted(seen.older), *due], set(seen.listed)
+    return due, [ref for ref in due if ref in listed]
+
+
+@invariant("deleted-stays-deleted", on=DeletedSeen, needs="delete")
+def deleted_stays_deleted(seen: DeletedSeen) -> Compare:
+    """A thread that was deleted is not listed, and shows none of its messages."""
+    return [], ["in the list of threads"] * seen.listed + list(seen.shown)

@@ -4,10 +4,16 @@ One comparison, history against the allowed states, goes by several names: the n
 last happened to the thread, and so where to look for the cause.
 """
 
+from collections import Counter
+from functools import reduce
+from itertools import takewhile
+from operator import and_
+
+from rollcheck.model.claims import USER_BUDGET
 from rollcheck.model.invariants.registry import Compare, invariant, one_of
 from rollcheck.model.observations import HistorySeen
-from rollcheck.model.retention import ANY
-from rollcheck.model.script import Item, tokens_in
+from rollcheck.model.retention import ANY, cost
+from rollcheck.model.script import ATTACHED, Item, tokens_in
 
 
 def _allowed(seen: HistorySeen, *occasions: str) -> Compare:
@@ -21,10 +27,9 @@ def _allowed(seen: HistorySeen, *occasions: str) -> Compare:
 
 
 def _lost(seen: HistorySeen) -> list[str]:
-    """Tokens that every allowed state holds, and the history does not."""
-    first, *others = seen.thread.histories(seen.tokens)
-    missing = [token for token in first if token not in (*seen.tokens, ANY)]
-    return [token for token in missing if all(token in other for other in others)]
+    """Tokens that every allowed state holds more often than the history does."""
+    due = reduce(and_, map(Counter, seen.thread.histories(seen.tokens)))
+    return [token for token in due - Counter(seen.tokens) if token != ANY]
 
 
 @invariant("resume-equals-live", on=HistorySeen)
@@ -87,7 +92,7 @@ def summary_covers_removed(seen: HistorySeen) -> Compare:
 
 @invariant("content-intact", on=HistorySeen)
 def content_intact(seen: HistorySeen) -> Compare:
-    """Every text stays as it was given, unless a declared compaction had to shorten it."""
+    """Every text, image and signature stays as given, unless a declared compaction cut it."""
     if seen.thread.forfeit:
         return None
     for item in seen.view.items:
@@ -95,6 +100,9 @@ def content_intact(seen: HistorySeen) -> Compare:
             given = seen.texts.get(token, item.text)
             if given != item.text and not _may_differ(seen, token, given, item):
                 return given, item.text
+            attached = seen.texts.get(token + ATTACHED, "")
+            if attached != item.attachment and (item.attachment or not _compacted(seen, token)):
+                return [token, attached], [token, item.attachment]
     return True, True
 
 
@@ -103,9 +111,18 @@ def _may_differ(seen: HistorySeen, token: str, given: str, item: Item) -> bool:
         return given in item.text  # A store may wrap a summary.
     if token[0] == "c":
         return given == "".join(item.text.split())  # It may lay JSON out as it likes.
+    return sum(cost(seen.texts.get(each, "")) for each in _compacted(seen, token)) >= USER_BUDGET
+
+
+def _compacted(seen: HistorySeen, token: str) -> list[str]:
+    """This prompt and the newer ones, if a compaction has kept only their text."""
+    if token[0] != "u" or seen.thread.claims.retains != "user-messages":
+        return []
     later = seen.tokens[seen.tokens.index(token) :]
-    compacted = seen.thread.untold or any(each[0] == "s" for each in later)
-    return compacted and token in seen.thread.long and seen.thread.claims.retains == "user-messages"
+    before_summary = list(takewhile(lambda each: each[0] != "s", later))
+    if seen.thread.untold:
+        return [each for each in later if each[0] == "u"]
+    return before_summary if len(before_summary) < len(later) else []
 
 
 @invariant("window-follows-checkpoints", on=HistorySeen, needs="window")

@@ -6,6 +6,15 @@ from typing import NamedTuple
 CHEAP_SECONDS = 0.02
 
 
+class Sizes(NamedTuple):
+    """How large a few scenarios get. Each is just past a round number."""
+
+    turns: int  # Of two messages, in one history.
+    windows: int
+    threads: int
+    depth: int  # Of a lineage, and the forks of one thread.
+
+
 class Effort(NamedTuple):
     examples: int  # Of each machine under pytest.
     candidates: int  # Steps that are weighed for each one that is run.
@@ -17,6 +26,9 @@ class Effort(NamedTuple):
     # Another bug can hide behind a likely cause, so these of its failures are shrunk anyway:
     second_looks: Container[int]
     then_every: int
+    check_sizes: Sizes
+    fuzz_sizes: Sizes
+    large_apart: int  # Steps between two large scenarios.
 
 
 LAVISH = Effort(
@@ -29,6 +41,9 @@ LAVISH = Effort(
     idle_sweeps=0.7,
     second_looks=range(8),
     then_every=16,
+    check_sizes=Sizes(turns=130, windows=34, threads=130, depth=34),
+    fuzz_sizes=Sizes(turns=515, windows=260, threads=260, depth=130),
+    large_apart=250,
 )
 THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     examples=25,
@@ -40,6 +55,9 @@ THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     idle_sweeps=0,
     second_looks=(4, 16),
     then_every=64,
+    check_sizes=Sizes(turns=130, windows=12, threads=27, depth=12),
+    fuzz_sizes=Sizes(turns=515, windows=102, threads=102, depth=34),
+    large_apart=15,
 )
 
 

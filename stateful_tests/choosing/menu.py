@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from rollcheck.faults.edits import DeleteProjection
+from rollcheck.faults.surroundings import BlockSize
 from rollcheck.model.calls import END
 from rollcheck.model.claims import Policy
 from rollcheck.model.errors import HarnessError
@@ -45,7 +46,9 @@ class Menu:
         self.kinds = [kind for kind in asked if kind.needs <= self.capabilities]
         self.unsupported = [kind.name for kind in asked if kind.fault and kind not in self.kinds]
         self.operations = [k for k in self.kinds if k.strikable for _ in range(k.weight)]
-        self._surrounding = [k for k in self.kinds if "during" in k.arguments and not k.deadly]
+        self._surrounding = [
+            k for k in self.kinds if k.fault and "during" in k.arguments and not k.deadly
+        ]
         self.nesting = NESTING_MAX
         self._offered: dict[type[Step], dict[str, Argument]] = {}
         self._prelude: Sequence[Step] = (Turn(), Turn())
@@ -65,6 +68,8 @@ class Menu:
             policies: tuple[Policy | None, ...] = (None, "deferred", "tolerant")
             if policy := chooser.pick("opening.ordinals", policies):
                 steps.append(DeleteProjection(policy))
+        if BlockSize in self.kinds and chooser.pick("opening.block", (False, True)):
+            steps.append(self.choose(BlockSize, chooser))
         if "legacy" in self.capabilities and chooser.pick("opening", (False, False, True)):
             steps.append(Start(legacy=True))
         return [*steps, self.choose(Turn, chooser)]

@@ -68,9 +68,8 @@ class Explorer:
         with closing(execution), suppress(Violated):
             execution.run(*steps)
             stale = spare > 0 and [*execution.runner.observer.projections][-1:]
-            key = hash(
-                (spare, execution.store.fingerprint(), execution.model.fingerprint(), str(stale))
-            )
+            stores = [store.fingerprint() for store in execution.runner.stores]
+            key = hash((spare, *stores, execution.model.fingerprint(), str(stale)))
             if key not in self.seen:
                 self.seen.add(key)
                 execution.finish()

@@ -9,16 +9,22 @@ from collections.abc import Hashable, Iterator, Sequence
 from rollcheck.faults.deaths import Crash, Kill, PowerLoss, Sweep
 from rollcheck.faults.edits import DeleteProjection, ForeignTurn, JunkLine, TornLine, TornTail
 from rollcheck.faults.errors import Cancel, HookStop, IoError, ShortWrite, SummaryFails
-from rollcheck.faults.rivals import Overtaken, SecondWriter
+from rollcheck.faults.rivals import HandOver, Overlap, Overtaken, SecondWriter
+from rollcheck.faults.surroundings import SetClock
 from rollcheck.model.calls import END
-from rollcheck.model.script import CWDS, LONG
+from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
+from rollcheck.model.script import CWDS
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.menu import Menu, selected
 from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.operations import (
+    ODD_CONTENTS,
+    Archive,
     Compact,
+    Delete,
     Exit,
     Fork,
+    GoBack,
     LongTurn,
     Page,
     Restart,
@@ -33,6 +39,8 @@ from rollcheck.targets.base import Target
 
 CRASHES, RETAINS = "images", "retains"
 LEADS = (4, 8, 16, 32)  # Turns. A store may decline to compact a short history.
+AWKWARD = [each for each in ODD_CONTENTS if CAPABILITIES[f"content:{each}"].source == ALWAYS]
+OVERLAPS_MAX = 6
 SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing writes over.
 
 
@@ -43,7 +51,13 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
     """
     return [
         (RETAINS, [*lead, Compact(), Restart(), *lead, Compact()]),
-        ("", [Turn(prompt="cjk", answer="emoji"), Turn(prompt="line-separators")]),
+        ("", [*(Turn(prompt=each, answer=each) for each in AWKWARD), Restart(), Compact()]),
+        ("", [*[Turn(prompt="repeated", answer="repeated")] * 2, Restart(), Turn(), Compact()]),
+        ("", [LongTurn(prompt="100-kb", answer="100-kb"), Restart(), Compact()]),
+        ("", [LongTurn(prompt="45-kb"), LongTurn(prompt="45-kb"), Turn(), Compact()]),
+        *(("", [LongTurn(prompt=each), Compact()]) for each in ("over-budget", "at-budget")),
+        ("", [Turn(), SetClock("back"), Turn(), Start(), Turn(), Compact()]),
+        ("", [SetClock("still"), Turn(), Turn(), Start(), Turn(), Compact()]),
         ("", [Turn(), Kill(), Crash(Turn(), END), *lead, Crash(Compact(), END)]),
         (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
         (CRASHES, [*lead, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
@@ -56,9 +70,15 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("", [*lead, PowerLoss(Compact(), END)]),
         ("line-logs", [Turn(), TornLine()]),
         ("second-writer", [Turn(), SecondWriter()]),
+        ("", [Turn(), HandOver(), Turn(), HandOver(), Start(), Turn(), HandOver("exits"), Turn()]),
         ("concurrent-compaction", [*lead, Overtaken()]),
         ("projection-file", [Turn(), Turn(), DeleteProjection()]),
         ("fork", [Turn(), Fork(), Turn(thread=1)]),
+        ("", [Turn(), Fork(), GoBack(), Turn(), Fork()]),
+        ("delete", [Turn(), Delete()]),
+        ("", [Turn(), Fork(), Delete()]),
+        ("archive", [Turn(), Archive(), Turn()]),
+        ("", [Turn(), Fork(), Archive(), Restart()]),
         ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
         ("subagents", [Turn(), Fork(subagent=True)]),
         ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
@@ -78,7 +98,8 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("newer-records", [Turn(), JunkLine(junk="unknown-record")]),
         ("foreign-records", [Turn(), ForeignTurn()]),
         ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
-        *((f"content:{content}", [LongTurn(prompt=content)]) for content in LONG),
+        ("reasoning", [Turn(reasoning=True), Restart(), Turn()]),
+        ("content:image", [Turn(image=True), Restart(), Turn()]),
         *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
     ]
 
@@ -105,10 +126,18 @@ def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
                     yield "", [Turn(), Turn(), PowerLoss(failed, END)]
 
 
+def overlaps(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
+    """Another process's turn, before each kind of point in a turn."""
+    if Overlap in menu.kinds and menu.target.claims.second_writer == "shared":
+        for name in [name for name in menu.points(Turn()) if name != END][:OVERLAPS_MAX]:
+            yield "", [Turn(), Overlap(Turn(), name)]
+
+
 def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
     """The scenarios whose faults were asked for, each with its claim if the target makes it."""
     claims = claims_of(menu)
-    for claim, steps in (*scenarios(lead_to_compaction(menu.target)), *failed_syncs(menu)):
+    written = scenarios(lead_to_compaction(menu.target))
+    for claim, steps in (*written, *failed_syncs(menu), *overlaps(menu)):
         if selected(steps, menu.faults) and claim in (*claims, "", RETAINS):
             yield claim if claim in claims else "", list(steps)
 

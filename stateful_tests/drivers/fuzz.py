@@ -16,7 +16,9 @@ import attrs
 from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.storage.base import Disturbed
 from rollcheck.model.step import Step
+from rollcheck.stateful_tests.choosing import growth
 from rollcheck.stateful_tests.choosing.chooser import Swarm
+from rollcheck.stateful_tests.choosing.effort import Sizes
 from rollcheck.stateful_tests.choosing.guide import Guide, setting_of
 from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.drivers.corpus import Corpus
@@ -33,7 +35,7 @@ IMAGES_AT_FIRST = 0.1  # For each of the opening steps.
 def fuzz(run: Run, corpus: Corpus, name: str) -> None:
     """Campaigns with other names, as of shards and workers, take other ways from one seed."""
     run.skipped += corpus.unreadable
-    fuzzer, line = Fuzzer(run, corpus, name), run.behaviours
+    fuzzer, line = Fuzzer(run, corpus, name, larger=run.effort.fuzz_sizes), run.behaviours
     while not run.over:
         if run.steps >= run.effort.opening_steps:
             fuzzer.images.images_per_step = run.effort.fuzz_images
@@ -45,7 +47,14 @@ def fuzz(run: Run, corpus: Corpus, name: str) -> None:
 
 
 class Fuzzer:
-    def __init__(self, run: Run, corpus: Corpus, name: str, images: Novelty | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        corpus: Corpus,
+        name: str,
+        images: Novelty | None = None,
+        larger: Sizes | None = None,
+    ) -> None:
         self.run, self.menu, self.corpus = run, run.menu, corpus
         self.random = Random(f"{run.options.seed}/{name}")
         self.images = images or Novelty(self.random.getrandbits(32), IMAGES_AT_FIRST, run.coverage)
@@ -57,6 +66,10 @@ class Fuzzer:
         self.ambient: deque[type[Step] | None] = deque([None, None, *survivable])
         self.random.shuffle(self.ambient)
         self.guide = Guide(self.menu, self.random, self.images, run.effort)
+        self.schedule = growth.schedule(
+            self.menu, run.effort.check_sizes, run.effort.large_apart, larger
+        )
+        self.next_large = next(self.schedule, None)
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -69,17 +82,27 @@ class Fuzzer:
         usable = varied and not self.menu.missing(varied) and self.menu.allows(varied)
         self.behaviours, self.previous, self.setting = set(), "", ""
         done: list[Step] = []
-        steps = self.swept(iter(varied) if usable else self.fresh(chooser), done)
+        large = self.large()
+        steps = self.swept(
+            iter(varied) if usable and not large else self.fresh(chooser, large), done
+        )
         try:
             violated = execute_once(run.target, steps, run.coverage, self.images.select, self.watch)
         except Disturbed:
             return run.note(done, None)
         run.note(done, violated)
-        if violated is None:
+        if violated is None and not large:  # Its variations would cost as much again.
             try:
                 self.corpus.offer(done, self.behaviours)
             except OSError as error:
                 run.errors.append(f"cannot add to the corpus: {error.strerror}")
+
+    def large(self) -> list[Step]:
+        """The start of a large scenario, if one is due."""
+        if self.next_large is None or self.run.steps - self.run.steps_free < self.next_large[0]:
+            return []
+        (_, steps), self.next_large = self.next_large, next(self.schedule, None)
+        return steps
 
     def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
         for step in steps:
@@ -87,14 +110,14 @@ class Fuzzer:
                 done.append(step)
                 yield self.guide.swept(step, len(done))
 
-    def fresh(self, chooser: Swarm) -> Iterator[Step]:
+    def fresh(self, chooser: Swarm, opening: list[Step]) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
         random, guide = self.random, self.guide
         kinds = [*random.choices(self.kinds, self.weights, k=random.randint(2, 5)), Turn]
         # One fault that the process survives hangs over the whole scenario, on top of the others.
         self.ambient.rotate()
         ambient = self.ambient[0]
-        yield from self.menu.opening(chooser)
+        yield from opening or self.menu.opening(chooser)
         yield from guide.past(chooser, lambda: self.setting)
         effort = self.run.effort
         outsiders = effort.candidates // 4

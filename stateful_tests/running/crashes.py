@@ -71,7 +71,8 @@ def _check(
 ) -> bool:
     """Returns whether all of it could be judged."""
     with store.opened(image) as opened, suppress(Disturbed):
-        twin = StoreRunner(opened, then.twin())
+        opened.storage.set_clock(then.model.clock)
+        twin = StoreRunner([opened], then.twin())
         try:
             return check(twin)
         finally:

@@ -29,11 +29,15 @@ class Execution:
     def __init__(
         self, store: Store, coverage: Coverage, select: Select = iter, record: bool = False
     ) -> None:
-        self.store, self.select = store, select
+        self.select = select
         self.checker = Checker(coverage, Recorder(store) if record else None)
-        self.runner = StoreRunner(store, Observer(Threads(store.claims), self.checker))
+        self.runner = StoreRunner([store], Observer(Threads(store.claims), self.checker))
         self.over = False  # Nothing more can be judged.
         self.violated: Violated | None = None
+
+    @property
+    def store(self) -> Store:
+        return self.runner.store
 
     @property
     def model(self) -> Threads:
@@ -78,6 +82,7 @@ class Execution:
         self.runner.observer.model = saved.model.copy()
         faults = (steps[-1].name if name == Sweep.name else name for name in saved.faults)
         self.checker.steps, self.checker.faults = steps, dict.fromkeys(faults, 0)
+        self.store.storage.set_clock(saved.model.clock)
         self.checker.note("the steps passed this time; restore the image saved beside them")
         with self._explaining():
             self.runner.accept_logs(None)
@@ -99,6 +104,8 @@ class Execution:
 
     def close(self) -> None:
         with closing(self.store):
+            for other in self.runner.stores[1:]:
+                other.stop("kill")
             self.checker.close()
 
 

@@ -4,7 +4,9 @@ from collections import deque
 
 from rollcheck.model.calls import Call, Converse, ListedTurn, Resume, View
 from rollcheck.model.conversation import Thread
-from rollcheck.model.observations import Called, ListingSeen, ResumeSeen
+from rollcheck.model.observations import Called, DeletedSeen, ListingSeen, ResumeSeen, ThreadsSeen
+from rollcheck.model.retention import Tokens
+from rollcheck.model.script import tokens_of
 from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.running.checker import Checker
 from rollcheck.stateful_tests.running.rollouts import RolloutObserver
@@ -69,7 +71,7 @@ class Observer:
     def _listing_due(self, call: Call) -> bool:
         """Reading it all after every turn would make a long lead-up to a fault cost its square."""
         turns = self.model.turns
-        if turns <= TURNS_READ or self.checker.faults or not isinstance(call, Converse):
+        if turns <= TURNS_READ or self.checker.faults or not isinstance(call, Converse | Resume):
             return True
         return turns % (1 << turns.bit_length() - 3) == 0  # Four times while the thread doubles.
 
@@ -81,8 +83,21 @@ class Observer:
         if not (stopped or error):
             thread.show_listing(listing)
 
+    def see_threads(self, store: Store) -> None:
+        model, capabilities, listed = self.model, store.claims.capabilities, []
+        if "thread-list" in capabilities:
+            listed = store.threads()
+            unarchived = [thread for thread in model.within_reach if not thread.archived]
+            self.checker.check(ThreadsSeen(unarchived, listed, model.older))
+        for ref in model.deleted:
+            shown: Tokens = ()
+            if store.call(Resume(ref)).status == "ok":
+                live = "live" in capabilities
+                shown = tokens_of(store.history(ref).items) if live else ("it resumes",)
+            self.checker.check(DeletedSeen(ref in listed, shown))
+
     def keep_listings(self, store: Store) -> None:
-        for thread in self.model.followed:
+        for thread in self.model.within_reach:
             if thread.loaded and thread.listed and thread.current and not thread.damaged:
                 listing, error = _listing(store, thread)
                 if not error:

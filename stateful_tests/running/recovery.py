@@ -14,7 +14,6 @@ from functools import partial
 from rollcheck.faults.storage.images import Image
 from rollcheck.model.calls import END, Strike
 from rollcheck.model.conversation import Thread
-from rollcheck.model.observations import ThreadsSeen
 from rollcheck.stateful_tests.operations import read_cold
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.running.runner import StoreRunner, Stranded
@@ -75,6 +74,4 @@ def _recover(runner: StoreRunner, written: list[Thread]) -> None:
     runner.blame(death)
     for thread in threads[::-1]:
         read_cold(runner, thread)
-    if "thread-list" in runner.capabilities:
-        runner.checker.check(ThreadsSeen(threads, runner.store.threads()))
-    runner.checker.verdict()
+    runner.see_threads()

@@ -13,7 +13,7 @@ from rollcheck.faults.storage.base import Disturbed
 from rollcheck.faults.storage.images import Image
 from rollcheck.faults.storage.points import Points
 from rollcheck.model import calls
-from rollcheck.model.calls import END, Call, Fault, Interlude, Outcome, Strike, met
+from rollcheck.model.calls import END, Call, Clock, Fault, Outcome, Overlapping, Strike, met
 from rollcheck.model.claims import Death, Policy
 from rollcheck.model.codex.observations import CommitSeen
 from rollcheck.model.conversation import Thread
@@ -21,10 +21,11 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.observations import Called, HistorySeen
 from rollcheck.model.runner import Edit, Runner
 from rollcheck.model.step import Step
-from rollcheck.model.threads import Said, Threads
+from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.running.checker import Checker
 from rollcheck.stateful_tests.running.observer import Observer
+from rollcheck.stateful_tests.running.overlap import Rival
 from rollcheck.targets.store import Exited, ReadFailed, Store
 
 
@@ -61,7 +62,7 @@ class Copied(NamedTuple):
 
 @frozen
 class StoreRunner(Runner):
-    store: Store
+    stores: list[Store]  # The one that takes the calls, and any second process's.
     observer: Observer  # With the model and the checker.
     swept: list[Swept] = Factory(list)
     copied: list[Copied] = Factory(list)
@@ -69,6 +70,10 @@ class StoreRunner(Runner):
     fault_step: str = ""  # The innermost that is under way.
     passed: list[str] = Factory(list)  # The points of the step's calls so far.
     is_rival: bool = False
+
+    @property
+    def store(self) -> Store:
+        return self.stores[0]
 
     @property
     def model(self) -> Threads:
@@ -86,12 +91,14 @@ class StoreRunner(Runner):
 
     def run(self, step: Step | None) -> None:
         step = step or Turn()
+        taken = None
         with suppress(CutShort):
-            if step.run(evolve(self, fault_step=step.name) if step.fault else self) is False:
-                return
-        self.checker.coverage.count(step)
-        if step.fault:
-            self.blame(step.name)
+            taken = step.run(evolve(self, fault_step=step.name) if step.fault else self)
+        self.model.trim()
+        if taken is not False:
+            self.checker.coverage.count(step)
+            if step.fault:
+                self.blame(step.name)
 
     def under(self, fault: Fault) -> "StoreRunner":
         if not self.faults:
@@ -122,6 +129,9 @@ class StoreRunner(Runner):
                 return thread
         return self.started()
 
+    def renew(self, thread: Thread) -> None:
+        self.model.renew(thread)
+
     def started(self) -> Thread:
         if self.spared().call(None, calls.Start()).status != "ok":
             raise Stranded
@@ -140,25 +150,51 @@ class StoreRunner(Runner):
         lost = thread and not thread.loaded and not isinstance(call, calls.Resume)
         if lost and any(each.fired for each in self.faults):
             raise CutShort
-        points = Points([each.fault for each in self.faults], tuple(self.passed))
+        faults, beside = self._faults_for(thread, call)
+        points = Points(faults, tuple(self.passed))
         deadly = any(each.strike.death and each.name != END for each in points.countdowns)
         image = store.storage.image() if deadly and store.claims.retains is None else None
         outcome = store.call(call, points)
+        if beside:
+            beside.store.stop("kill")
         rival = self.is_rival and isinstance(call, calls.Resume)
         excused = model.forfeit or (thread is not None and thread.outdated)
         called = Called(thread, call, outcome, rival, excused)
         self._require_some_work(called)
-        self._count(points, called)
+        self._count(points, called, beside)
         if points.looks:
             self.swept.append(Swept(self.observer.twin(), called, points))
         if image and thread and outcome.death and any(each.summary for each in outcome.requests):
             self._rehearse(thread, call, image)
         for seen in (called, *map(CommitSeen, outcome.commits)):
             checker.check(seen)
-        if not rival:
+        if not (rival or (beside and self._overlap(called, beside))):
             self._follow(called)
+        if beside and thread and thread.outdated:  # Only a new process must show both.
+            self.stop("kill")
         checker.verdict(died=outcome.status == "died" and not outcome.struck)
         return outcome
+
+    def _faults_for(self, thread: Thread | None, call: Call) -> tuple[list[Fault], Rival | None]:
+        faults, rival = list[Fault](), None
+        for each in self.faults:
+            if not isinstance(each.fault, Overlapping):
+                faults.append(each.fault)
+            elif not (each.fired or rival):
+                rival = Rival(each.fault, self.store, self.model, thread, call)
+                faults.append(rival.interlude)
+        return faults, rival
+
+    def _overlap(self, called: Called, rival: Rival) -> bool:
+        """Returns whether the model has taken the call, together with the rival's."""
+        beside = rival.observations()
+        for seen in beside:
+            self.checker.check(seen)
+        if called.thread and any(isinstance(each.call, calls.Converse) for each in beside):
+            self.observer.forget(called.thread)
+        if (taken := self.model.overlap(called, beside)) and called.outcome.death:
+            self.stop(called.outcome.death)
+        return taken
 
     def _require_some_work(self, called: Called) -> None:
         call, outcome = called.call, called.outcome
@@ -167,10 +203,10 @@ class StoreRunner(Runner):
             self.store.storage.vouch()
             raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
 
-    def _count(self, points: Points, called: Called) -> None:
+    def _count(self, points: Points, called: Called, rival: Rival | None) -> None:
         self.passed.extend(points.passed if END in points.passed else [*points.passed, END])
         for each in self.faults:
-            fault = each.fault
+            fault = rival.interlude if rival and each.fault is rival.fault else each.fault
             if fault in points.fired or (isinstance(fault, str) and met(fault, called.outcome)):
                 each.fired = True
                 if each.step:
@@ -201,6 +237,8 @@ class StoreRunner(Runner):
         unnamed = isinstance(call, calls.Start | calls.Fork) and outcome.thread is None
         shown = self.model.apply(called, self._listed() if unnamed else (), binding)
         if outcome.death or outcome.status == "died":
+            for other in self.stores[1:]:
+                other.stop("kill")
             self.accept_logs(outcome.death, torn=outcome.status == "died" or outcome.struck)
         return shown
 
@@ -231,6 +269,7 @@ class StoreRunner(Runner):
             self.stop("kill")
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> None:
+        self._stop_second(death and "kill")
         self.model.stop(death, saved=self.store.stop(death, unsynced))
         self.checker.note(death or "exit")
         self.accept_logs(death, torn=False)
@@ -241,37 +280,48 @@ class StoreRunner(Runner):
             if torn or (death == "power-loss" and (self.model.forfeit or not thread.current)):
                 self.observer.rollouts.update(self.store, thread)
 
+    def _second(self) -> Store:
+        """One with no process starts afresh, under the claims of today."""
+        if not (self.stores[1:] and self.stores[1].process):
+            self.stores[1:] = [self.store.on(self.store.storage)]
+        return self.stores[1]
+
+    def _stop_second(self, death: Death | None) -> None:
+        for second in self.stores[1:]:
+            self.model.stop(death, second.stop(death), alone=self.model.process ^ 1)
+
+    def hand_over(self, end: str) -> None:
+        self.checker.note(f"another process takes over, and this one {end}")
+        self.stores[:] = self._second(), self.store
+        self.model.process ^= 1
+        if end != "stays":
+            self._stop_second("kill" if end == "dies" else None)
+
     @contextmanager
     def rival(self, thread: Thread) -> Iterator["StoreRunner | None"]:
-        if not thread.saved or self.store.may_exit:
+        if not thread.saved or self.store.may_exit or self._second().may_exit:
             yield None
             return
         self.blame(self.fault_step)
-        store, turns = self.store.on(self.store.storage), self.model.turns
-        try:
-            yield evolve(self, store=store, is_rival=True)
-        finally:
-            store.stop(None)
+        turns = self.model.turns
+        yield evolve(self, stores=[self._second(), self.store], is_rival=True)
         if self.model.turns > turns:
+            self._stop_second(None)
             self.model.share(thread)
 
-    def overtake(self, thread: Thread) -> bool:
-        compaction, turn = self.model.script(prompt=None), self.model.script()
-        rival, turns = self.store.on(self.store.storage), list[Said]()
+    # Surroundings
 
-        def take_turn() -> None:
-            if not turns and rival.call(calls.Resume(thread.ref)).status == "ok":
-                turns.append((turn, rival.call(calls.Converse(thread.ref, turn))))
+    def set_clock(self, back: int, still: bool) -> None:
+        storage, model = self.store.storage, self.model
+        if model.clock is None and storage.clock_needs_restart:
+            self.stop(None)
+        behind = back + (model.clock.behind if model.clock else 0)
+        model.clock = Clock(behind, storage.now() if still else None)
+        storage.set_clock(model.clock)
 
-        try:
-            points = Points([Interlude("model.summarise", take_turn)])
-            outcome = self.store.call(calls.Converse(thread.ref, compaction), points)
-        finally:
-            rival.stop(None)
-        self.checker.note("compact, with a second writer's turn before the summary")
-        self.observer.forget(thread)
-        self.model.overtake(thread, (compaction, outcome), turns)
-        return bool(turns)
+    def set_block_size(self, size: int | None) -> None:
+        self.stop(None)
+        self.store.storage.set_block_size(size)
 
     # Closed files
 
@@ -320,6 +370,11 @@ class StoreRunner(Runner):
         done = self.observer.read_pages(self.store, thread, size)
         self.checker.verdict()
         return done
+
+    def see_threads(self) -> None:
+        with self.reading():
+            self.observer.see_threads(self.store)
+        self.checker.verdict()
 
     def read_back(self, thread: Thread) -> None:
         self.model.forget(thread)

@@ -17,6 +17,7 @@ from cattrs.cols import namedtuple_dict_structure_factory, namedtuple_dict_unstr
 
 from rollcheck.faults.storage.durability import Synced
 from rollcheck.faults.storage.images import ROOT, File, Image
+from rollcheck.model.calls import Clock
 from rollcheck.model.claims import Claims
 from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
@@ -57,6 +58,9 @@ def dumps(saved: SavedImage) -> bytes:
             "turns": saved.model.turns,
             "texts": saved.model.texts,
             "interrupted": saved.model.interrupted,
+            "deleted": saved.model.deleted,
+            "older": sorted(saved.model.older),
+            "clock": saved.model.clock,
             "faults": saved.faults,
         }
         archive.writestr(MODEL, json.dumps(model))
@@ -152,6 +156,10 @@ def _model(saved: Json, claims: Claims) -> Threads:
     model = Threads(claims)
     model.followed = [_thread(each, claims) for each in saved["threads"]]
     model.turns, model.texts = int(saved["turns"]), dict(saved["texts"])
+    for thread in model.followed:
+        thread.texts = model.texts
+    model.deleted, model.older = tuple(saved.get("deleted", ())), frozenset(saved.get("older", ()))
+    model.clock = Clock(*saved["clock"]) if saved.get("clock") else None
     model.interrupted = bool(saved["interrupted"])
     model.forfeit = any(thread.forfeit for thread in model.followed)
     return model
@@ -164,8 +172,8 @@ def _thread_to_json(thread: Thread) -> Json:
         "allowed": STATES.unstructure(thread.live),
         "past": STATES.unstructure(list(dict.fromkeys(thread.past))),
         "since": thread.since,
-        "long": sorted(thread.long),
         "shown": thread.shown,
+        "archived": thread.archived,
         **{flag: getattr(thread, flag) for flag in FLAGS},
     }
 
@@ -173,9 +181,10 @@ def _thread_to_json(thread: Thread) -> Json:
 def _thread(saved: Json, claims: Claims) -> Thread:
     live, past = (STATES.structure(saved[key], list[State]) for key in ("allowed", "past"))
     thread = Thread(saved["id"], claims, saved["legacy"], live)
-    thread.past, thread.long = past, frozenset(saved["long"])
+    thread.past = past
     thread.since, thread.loaded = saved["since"], False
     thread.shown = None if saved["shown"] is None else tuple(saved["shown"])
+    thread.archived = bool(saved.get("archived"))
     for flag in FLAGS:
         setattr(thread, flag, bool(saved[flag]))
     return thread

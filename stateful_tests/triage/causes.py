@@ -1,14 +1,17 @@
 """The words of a bug's cause: what its scenario does that is not commonplace, and its symptom."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
 from rollcheck.model.causes import DOUBLED, EXTRA, LOST, WRONG_ROLE
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.running.checker import Violated
 
-TOKEN = re.compile(r"\b[uacos]\d+(?:\.\d+)?(?:\(as \w+\))?")
+TOKEN = re.compile(r"\b[uacors]\d+(?:\.\d+)?(?:\(as \w+\))?")
 
 
 def words_of(violated: Violated) -> list[str]:
@@ -39,16 +42,11 @@ def symptom(expected: Any, observed: Any) -> str:
     allowed, seen = [_tokens(option) for option in options], _tokens(observed)
     if any("(as" in token for token in seen):
         return WRONG_ROLE
-    if len(set(seen)) < len(seen):
+    most, least = reduce(or_, allowed), reduce(and_, allowed)
+    if any(seen[token] > 1 for token in seen - most):
         return DOUBLED
-    if any(all(token not in option for option in allowed) for token in seen):
-        return EXTRA
-    if any(
-        all(token in option for option in allowed) and token not in seen for token in allowed[0]
-    ):
-        return LOST
-    return ""
+    return EXTRA if seen - most else LOST if least - seen else ""
 
 
-def _tokens(value: Any) -> list[str]:
-    return TOKEN.findall(str(value))
+def _tokens(value: Any) -> Counter[str]:
+    return Counter(TOKEN.findall(str(value)))

@@ -51,6 +51,10 @@ class Triage:
         coverage = coverage or Coverage(self.target.claims, self.only)
         return execute(self.target, steps, coverage, record=record)
 
+    def attempt_simpler(self, steps: list[Step]) -> Violated | None:
+        supported = all(step.requires() <= self.target.claims.capabilities for step in steps)
+        return self.attempt(steps) if supported else None
+
     def accept(self, entry: Known) -> None:
         """Only an entry whose scenario still fails as it says can account for other failures."""
         coverage = Coverage(self.target.claims, self.only)
@@ -85,7 +89,7 @@ class Triage:
             return
         if self.target.repeatable:  # In a sweep only one thread takes turns.
             violated = self.attempt(violated.steps) or violated
-        violated = shrink(violated, self.attempt, shrink_seconds)
+        violated = shrink(violated, self.attempt_simpler, shrink_seconds)
         if same := self.like(violated, Cause.explains):
             same.count += 1
             return

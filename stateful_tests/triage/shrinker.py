@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import attrs
@@ -10,7 +11,7 @@ import attrs
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.observations import HistorySeen
 from rollcheck.model.step import STEPS, Step
-from rollcheck.stateful_tests.operations import Restart, Turn
+from rollcheck.stateful_tests.operations import Repeat, Restart, Turn
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.triage.causes import symptom
 
@@ -29,7 +30,7 @@ def shrink(
             return again.steps
         return None
 
-    smallest(violated.steps, fails, (_last_alone, shorter, _simpler), seconds)
+    smallest(violated.steps, fails, (_last_alone, shorter, partial(_fewer, {}), _simpler), seconds)
     return found[-1]
 
 
@@ -82,6 +83,18 @@ def shorter(steps: Sequence[S], place: int) -> Iterator[list[S]]:
     left = len(steps) - place
     for size in sorted({left, left // 2, left // 4, min(left, 2), 1} - {0}, reverse=True):
         yield [*steps[:place], *steps[place + size :]]
+
+
+def _fewer(too_few: dict[Step, int], steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+    """Bisects a repeat. It is asked for more only if what it gave has passed."""
+    if isinstance(step := steps[place], Repeat):
+        before, after, sort = steps[:place], steps[place + 1 :], attrs.evolve(step, times=2)
+        while (low := too_few.get(sort, 1)) + 1 < step.times:
+            middle = (low + step.times) // 2
+            yield [*before, attrs.evolve(step, times=middle), *after]
+            too_few[sort] = middle
+        if step.times <= 3:
+            yield [*before, *step.round() * step.times, *after]
 
 
 def _simpler(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:

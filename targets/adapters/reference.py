@@ -1,5 +1,6 @@
 """The reference store, or a mutant of it, as an adapter. `served` runs it on real files."""
 
+import secrets
 import sqlite3
 import time
 import uuid
@@ -13,13 +14,14 @@ from rollcheck.faults.mutants import mutant_named
 from rollcheck.faults.storage.simulated import DATABASE
 from rollcheck.impl import ports
 from rollcheck.impl.files import FileDisk, SqliteDatabase
+from rollcheck.impl.logs import rollout_id
 from rollcheck.impl.projector import SCHEMA
 from rollcheck.impl.session import INSTRUCTIONS, Session, TurnResult
 from rollcheck.impl.store import Store
 from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD
 from rollcheck.targets import messages as m
-from rollcheck.targets.items import item_from, item_of
+from rollcheck.targets.items import item_from, item_of, reasoning_from
 from rollcheck.targets.serving import Adapter, Factory, Refused
 from rollcheck.targets.tables import shown_json
 
@@ -45,11 +47,11 @@ def _on_files(folder: Path, agent: ports.Agent) -> ports.Ports:
     minted = 0
 
     def mint() -> str:
-        """A UUIDv7 whose random bits hold the nanoseconds, so that each exceeds all before it."""
+        """A UUIDv7 whose time exceeds that of all before it, even if the clock has gone back."""
         nonlocal minted
-        minted = max(minted + 1, time.time_ns())
-        milliseconds, rest = divmod(minted, 1_000_000)
-        return str(uuid.UUID(int=milliseconds << 80 | 7 << 76 | 2 << 62 | rest))
+        newest = max((rollout_id(log.name) for log in folder.glob("*.jsonl")), default="0")
+        minted = max(minted, int(newest[:13].replace("-", ""), 16), time.time_ns() // 10**6) + 1
+        return str(uuid.UUID(int=minted << 80 | 7 << 76 | 2 << 62 | secrets.randbits(62)))
 
     db = sqlite3.connect(folder / DATABASE, isolation_level=None)
     db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {SCHEMA}")
@@ -78,7 +80,7 @@ class AskingAgent:
         self.outputs[answer.get("call_id")] = answer.get("output", "")
         used = answer.get("used_percent")
         limits = {"primary": {"used_percent": used, "window_minutes": 300}} if used else None
-        return ports.Reply(item_from(answer), answer["tokens"], limits)
+        return ports.Reply(item_from(answer), answer["tokens"], limits, reasoning_from(answer))
 
     async def respond(self, prompt: ports.Prompt) -> ports.Reply:
         return await self.complete("model", prompt)
@@ -119,6 +121,7 @@ class Reference(Adapter):
 
     async def turn(self, request: m.Turn) -> m.Ended:
         self.agent.session = session = self.store.sessions[request["thread"]]
+        session.attach(request.get("image"))
         return _ended(await session.turn(request["user"], request.get("cwd")))
 
     async def compact(self, request: m.Compact) -> m.Ended:
@@ -140,6 +143,18 @@ class Reference(Adapter):
 
     async def rollback(self, request: m.Rollback) -> m.Done:
         return {"saved": await _refusing(self.store.roll_back(request["thread"], request["turns"]))}
+
+    async def delete(self, request: m.Delete) -> m.Done:
+        await self.store.delete(request["thread"])
+        return {}
+
+    async def archive(self, request: m.Archive) -> m.Done:
+        await self.store.archive(request["thread"])
+        return {}
+
+    async def unarchive(self, request: m.Unarchive) -> m.Done:
+        await _refusing(self.store.unarchive(request["thread"]))
+        return {}
 
     async def listing(self, request: m.Listing) -> m.Page:
         thread, size = request["thread"], request["limit"]
@@ -202,9 +217,12 @@ def _state(session: Session) -> Any:
 
 
 def _items(history: Iterable[Json]) -> list[m.Item]:
-    return [
-        {"role": role, "text": text, "call_id": call_id}
-        if call_id
-        else {"role": role, "text": text}
-        for role, text, call_id in map(item_of, history)
-    ]
+    items: list[m.Item] = []
+    for role, text, call_id, attachment in map(item_of, history):
+        item: m.Item = {"role": role, "text": text}
+        items.append(item)
+        if call_id:
+            item["call_id"] = call_id
+        elif attachment:
+            item["image" if role == "user" else "signature"] = attachment
+    return items

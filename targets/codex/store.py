@@ -136,5 +136,5 @@ class CodexStore(Store):
 
 def _listed(turn: Json) -> ListedTurn:
     said = (shown(item)[1] for item in turn["items"] if item["type"] in LISTED_TYPES)
-    tokens = tuple(found[1] for text in said if (found := TOKEN.match(text)))
+    tokens = tuple(found[1] for text in said if (found := TOKEN.search(text)))
     return ListedTurn(turn["id"], turn["status"], tokens)

@@ -1,6 +1,7 @@
 """The harness's calls and reads as requests of the protocol, and the answers to its asks."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from typing import Any
 
 from rollcheck.model import calls
@@ -51,7 +52,14 @@ class ProtocolStore(Store):
         match call:
             case calls.Start(legacy):
                 reply = self.request("start", legacy=legacy)
-            case calls.Resume(thread):
+            case calls.Delete(thread):
+                reply = self.request("delete", thread=thread)
+            case calls.Archive(thread):
+                reply = self.request("archive", thread=thread)
+            case calls.Resume(thread, unarchive):
+                if unarchive:
+                    with suppress(Declined):
+                        self.request("unarchive", thread=thread)
                 reply = self.request("resume", thread=thread)
                 self.request("history", thread=thread)  # A lazy store finds its damage only now.
             case calls.Fork(thread, through, subagent):
@@ -65,7 +73,9 @@ class ProtocolStore(Store):
                     reply = self.request("compact", thread=thread)
                 else:
                     texts = {"user": script.user_text, "answer": script.moves[-1].text}
-                    reply = self.request("turn", thread=thread, cwd=script.cwd, **texts)
+                    reply = self.request(
+                        "turn", thread=thread, cwd=script.cwd, image=script.image_url, **texts
+                    )
                     if self.claims.capabilities.isdisjoint(("fork-at-turn", "revert", "listing")):
                         reply["turn"] = str(script.number)  # Only the model will use it.
                 reply.setdefault("ending", "completed")
@@ -114,8 +124,12 @@ class ProtocolStore(Store):
 
 
 def _view(shown: Json) -> View:
-    items = [Item(each["role"], each["text"], each.get("call_id")) for each in shown["items"]]
-    return View(tuple(items), shown.get("window"), _inner(shown.get("state")))
+    return View(tuple(map(_item, shown["items"])), shown.get("window"), _inner(shown.get("state")))
+
+
+def _item(item: m.Item) -> Item:
+    attachment = item.get("image") or item.get("signature", "")
+    return Item(item["role"], item["text"], item.get("call_id"), attachment)
 
 
 def _inner(state: m.SessionState | None) -> Inner | None:

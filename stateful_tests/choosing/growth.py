@@ -1,0 +1,54 @@
+"""Scenarios that make one thing large. Chance would never get there, so they come on a schedule."""
+
+from collections.abc import Iterator
+from itertools import chain, cycle
+
+from rollcheck.faults.edits import DeleteProjection
+from rollcheck.faults.surroundings import BlockSize
+from rollcheck.model.step import Step
+from rollcheck.stateful_tests.choosing.effort import Sizes
+from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.operations import (
+    Compact,
+    Fork,
+    GoBack,
+    Page,
+    Repeat,
+    Restart,
+    Revert,
+    Start,
+    Turn,
+)
+
+# Each way in which a store reads a whole thread, or all of its threads.
+AFTERWARDS = (Restart(), Page(size=3), Fork(), DeleteProjection(), Compact(), Restart(), GoBack(3))
+
+
+def _large(sizes: Sizes) -> list[list[Step]]:
+    return [
+        [Repeat(Turn(), sizes.turns)],
+        [Repeat(Compact(), sizes.windows)],
+        [Repeat(Start(), sizes.threads)],
+        [Repeat(Fork(), sizes.depth)],
+        [Repeat(Revert(), sizes.depth), Turn()],
+        [Turn(), Fork(), Fork(), Fork(), Repeat(Fork(thread=3), sizes.depth)],  # Of one thread.
+        [Start(legacy=True), Repeat(Turn(), sizes.turns), Revert()],
+        [Turn(), Compact(), Repeat(Turn(tools=2), sizes.turns // 3)],
+    ]
+
+
+def schedule(
+    menu: Menu, once: Sizes, apart: int, then: Sizes | None
+) -> Iterator[tuple[int, list[Step]]]:
+    """How each starts, and after how many steps of the run it is due. A campaign goes on `then`."""
+
+    def usable(steps: list[Step]) -> bool:
+        return menu.allows(steps) and not menu.missing(steps)
+
+    first, later = (list(filter(usable, _large(each))) if each else [] for each in (once, then))
+    real = [BlockSize()] if usable([BlockSize()]) else []
+    afterwards = [step for step in AFTERWARDS if usable([step])]
+    due = 0
+    for number, steps in enumerate(chain(first, cycle(later))):
+        due += apart * (1 if number <= len(first) else 8)
+        yield due, [*real, *steps, *afterwards]
