@@ -14,6 +14,7 @@ from rollcheck.model.script import Ending, Item, Mishap, Script
 @frozen
 class Start:
     legacy: bool = False
+    remote: bool = False  # The model's provider compacts it.
 
 
 @frozen
@@ -151,6 +152,7 @@ class Request(NamedTuple):
     kind: Literal["turn", "summary"]
     view: View
     summary: str = ""  # The one that was given, if any.
+    sent: Any = None  # A `codex.observations.Sent`, if the request came in Codex's format.
 
 
 class Event(NamedTuple):

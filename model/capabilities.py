@@ -6,6 +6,7 @@ from rollcheck.model.script import CONTENTS
 
 # How an adapter comes by one: it names it, every adapter has it, or its storage allows it.
 DECLARED, ALWAYS, STORAGE = "declared", "always", "storage"
+NEVER = "never"  # The protocol has no way to ask for it.
 
 
 class Capability(NamedTuple):
@@ -60,6 +61,7 @@ CAPABILITIES = {
     "races": Capability("more projectors can run beside a call", STORAGE),
     "rate-limits": Capability("stores rate limits, which hold floats", needs="model"),
     "reasoning": Capability("stores the model's reasoning with its signature", needs="model"),
+    "remote-compaction": Capability("can have the model's provider compact a thread", NEVER),
     "revert": Capability("removes a paginated thread's turns from a given one on"),
     "rollback": Capability("removes a legacy thread's last turns", needs="legacy"),
     "rollout": Capability("keeps Codex-format logs"),

@@ -6,6 +6,8 @@ Death = Literal["kill", "power-loss"]
 Policy = Literal["strict", "deferred", "tolerant"]  # What a projection does with a wrong ordinal.
 Retains = Literal["user-messages", "last-turn", "nothing"]
 USER_BUDGET = 20_000  # Tokens of `user-messages` that a compaction keeps.
+REMOTE_BUDGET = 64_000  # Those that a remote compaction keeps,
+IMAGE_TOKENS = 1844  # and what it counts an image for, whatever its size.
 
 
 class Claims(NamedTuple):
@@ -18,6 +20,7 @@ class Claims(NamedTuple):
     survives: tuple[Death, ...] = ("kill",)  # What an acknowledgement is good against.
     second_writer: Literal["refused", "shared"] = "refused"
     ordinals: Policy = "strict"
+    release: tuple[int, ...] = ()  # Of Codex. Any other store is held to the published design.
 
     @property
     def summarises_all(self) -> bool:

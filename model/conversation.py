@@ -19,7 +19,7 @@ from copy import copy
 
 from rollcheck.model.calls import ListedTurn, Outcome, View
 from rollcheck.model.claims import Claims, Death
-from rollcheck.model.retention import Texts, Tokens
+from rollcheck.model.retention import LOCAL, REMOTE, Budget, Texts, Tokens
 from rollcheck.model.script import tokens_of, told_cwd
 from rollcheck.model.states import Change, State, may_list
 
@@ -27,6 +27,7 @@ from rollcheck.model.states import Change, State, may_list
 class Thread:
     def __init__(self, ref: str, claims: Claims, legacy: bool, states: list[State]) -> None:
         self.ref, self.claims, self.legacy = ref, claims, legacy
+        self.remote = False  # The model's provider compacts it.
         self.live = states
         self.behind: list[State] = []  # Since the last acknowledgement.
         self.past: list[State] = []  # Ever, if some death is not survived.
@@ -65,6 +66,10 @@ class Thread:
         return "listing" in self.claims.capabilities and not self.legacy
 
     @property
+    def budget(self) -> Budget:
+        return REMOTE if self.remote else LOCAL
+
+    @property
     def saved(self) -> bool:
         """Whether it exists for another process, just as it is for this one."""
         return self.established and not self.behind
@@ -100,7 +105,7 @@ class Thread:
             policy = self.claims.retains
             if policy == "last-turn" and any(turn.began_unseen for turn in state.turns):
                 policy = None
-            return unseen.expected(left, policy, self.texts) + later
+            return unseen.expected(left, policy, self.texts, self.budget) + later
         return state.history
 
     def histories(self, shown: Tokens) -> list[Tokens]:

@@ -167,7 +167,9 @@ class Threads:
         if source and isinstance(call, calls.Fork):
             thread = source.forked(ref, call.through, call.subagent)
         else:
-            thread = Thread(ref, self.claims, call == calls.Start(legacy=True), [State()])
+            start = call if isinstance(call, calls.Start) else calls.Start()
+            thread = Thread(ref, self.claims, start.legacy, [State()])
+            thread.remote = start.remote
         for other in self.followed[:]:  # The id of a thread that was never saved is free again.
             if other.ref == ref and not other.established:
                 self.forget(other)

@@ -120,7 +120,7 @@ class Turning:
         thread, policy = self.thread, self.thread.claims.retains
         thread.since = "compaction"
         if thread.claims.summarises_all:
-            history = retained(policy, state.history, tuple(summaries), thread.texts)
+            history = retained(policy, state.history, tuple(summaries), thread.texts, thread.budget)
         else:
             optional = self.script.prompt is not None and policy is None
             unseen = Unseen(state.history, summaries, optional)

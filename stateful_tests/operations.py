@@ -25,12 +25,13 @@ def _taken(outcome: calls.Outcome) -> bool:
 
 @step("start", area="reconstruction", cause="")
 class Start(Step):
-    """Start a thread, which becomes thread 0."""
+    """Start a thread, which becomes thread 0. If `remote`, the model's provider compacts it."""
 
     legacy: bool = choice(False, True, needs="legacy")
+    remote: bool = choice(False, True, needs="remote-compaction")
 
     def run(self, runner: Runner) -> None:
-        runner.call(None, calls.Start(self.legacy))
+        runner.call(None, calls.Start(self.legacy, self.remote))
 
 
 @step("turn", weight=8, cause="")

@@ -145,6 +145,10 @@ class Child:
         del self.buffer[: end + 1]
         return line
 
+    def has_output(self, seconds: float) -> bool:
+        """Whether it writes any within this time."""
+        return bool(self.buffer or self.tail.wait(self.errors, seconds, [self.output]))
+
     def _wait(self, readers: list[int], writer: int | None = None) -> list[int]:
         found = self.tail.wait(self.errors, self.deadline - time.monotonic(), readers, writer)
         if not found:

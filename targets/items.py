@@ -14,6 +14,8 @@ def item_of(item: Json) -> Item:
         output = item["output"]
         text = output if isinstance(output, str) else "".join(texts({"content": output}))
         return Item("output", text, item["call_id"])
+    if kind == "compaction":
+        return Item("summary", item.get("encrypted_content") or "")
     if kind == "reasoning":
         text = "".join(texts({"content": item.get("summary")}))
         return Item(kind, text, None, item.get("encrypted_content") or "")

@@ -1,7 +1,7 @@
 """Starts the processes of one target, and sees that none outlives its turn.
 
     python launcher.py ORDERS_FD LIFE_FD [PACKAGE_FOLDER MODULE:FACTORY ARGUMENT...]
-    python launcher.py serve PACKAGE_FOLDER MODULE:FACTORY ARGUMENT...      one process, with no fork
+    python launcher.py serve PACKAGE_FOLDER MODULE:FACTORY ARGUMENT...    (no namespace or fork)
 
 It enters a new network namespace and installs the harness's filter, where the host allows them.
 Then it forks for each order. A fork runs the order's command or else serves the factory, which

@@ -6,8 +6,9 @@ from rollcheck.model.calls import Outcome, View
 from rollcheck.model.codex.projection import Projection
 from rollcheck.model.codex.records import Position, Record, Restored, Rows
 from rollcheck.model.conversation import Thread
+from rollcheck.model.records import Json
 from rollcheck.model.retention import Tokens
-from rollcheck.model.script import Script
+from rollcheck.model.script import Item, Script
 
 
 class Inner(NamedTuple):
@@ -18,6 +19,15 @@ class Inner(NamedTuple):
     history_version: int
     flags: tuple[bool, ...]
     instructions: str
+
+
+class Sent(NamedTuple):
+    """A request to the model, as Codex makes it."""
+
+    instructions: str
+    history: list[Json]
+    window_id: str | None  # Early releases send only the number.
+    remote: bool  # It asks the provider for a compaction item.
 
 
 class Commit(NamedTuple):
@@ -64,21 +74,36 @@ class CommitSeen(NamedTuple):
 
 
 class InstallSeen(NamedTuple):
-    """A compaction that ran to its completion event, with the session around it."""
+    """A compaction that ran to its completion event."""
 
-    before: Inner
-    after: Inner
+    before: Inner | None  # The session around it, with `session-state`.
+    after: Inner | None
     mid_turn: bool
     turn_id: str | None
     records: list[Record] | None  # From the checkpoint on. None if they are not saved yet.
+    thread: Thread
+    summary: str  # What the model answered.
+    logged: tuple[Restored, Restored] | None  # The log's fold before and after, if it is saved.
+    instructions: str | None  # If the store shows them.
+
+
+class CheckpointSeen(NamedTuple):
+    """A checkpoint beside the first request after it, or beside the session that installed it."""
+
+    checkpoint: Json  # Empty if the log has none for the summary.
+    items: tuple[Item, ...] = ()  # Its history, as a view would show it.
+    view: View | None = None
+    sent: Sent | None = None
+    state: Restored | None = None
 
 
 class TurnSeen(NamedTuple):
-    """A turn or manual compaction that no fault touched, with the session around it."""
+    """A turn or manual compaction that no fault touched."""
 
     thread: Thread
     script: Script
     outcome: Outcome
-    before: Inner
-    after: Inner
+    before: Inner | None  # The session around it, with `session-state`.
+    after: Inner | None
     records: list[Record]  # All that it wrote.
+    states: tuple[Restored, Restored]  # Before and after: the session's, or else the log's fold.

@@ -1,4 +1,4 @@
-"""What differs between the releases of Codex that read a log."""
+"""What differs between the releases of Codex that read or write a log."""
 
 import re
 
@@ -14,6 +14,13 @@ DATED: Release = (0, 147, 0)  # Dates an item by its own start.
 COUNTED: Release = (0, 153, 0)  # Writes `token_usage_record`.
 SAFE_ROLLBACK: Release = (0, 153, 0)  # Keeps older turns when a rollback undoes a checkpoint.
 ATTRIBUTED: Release = (0, 156, 0)  # Writes `root_turn_id` in `task_started`.
+IMAGES_BUDGETED: Release = (0, 151, 0)  # Charges images to a remote compaction's budget.
+TEXT_ESTIMATED: Release = (0, 156, 0)  # Estimates a message's tokens by its text, not its JSON.
+CONTEXT_INSIDE: Release = (0, 162, 0)  # Puts the context in every checkpoint, not only mid-turn.
+THIRDS: Release = (0, 163, 0)  # Estimates a compaction item by a third of its length.
+UNWARNED: Release = (0, 164, 0)  # Gives no warning about long threads after a local compaction.
+# From the first until the second, a turn is refused unless its provider is the configured one.
+ONE_PROVIDER: tuple[Release, Release] = (0, 166, 0), (0, 169, 0)
 # The first release of each ordinal policy.
 POLICIES: dict[Policy, Release] = {
     "strict": (0, 0, 0),
@@ -65,6 +72,12 @@ def oldest_writer(record: Record) -> Release:
 
 def stores_field(release: Release, kind: str, field: str) -> bool:
     return (0, FIELDS_ADDED.get(kind, {}).get(field, 0)) <= release
+
+
+def events_absent(release: Release, remote: bool) -> set[str]:
+    """Those of the published design's events of a compaction that a release's clients never get."""
+    unwarned = {"warning"} if remote or release >= UNWARNED else set()
+    return unwarned | {"context_compacted"} if release else set()
 
 
 def has_rate_limit(record: Record) -> bool:

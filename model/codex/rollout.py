@@ -80,16 +80,19 @@ def kept_prompts(history: list[Json]) -> list[str]:
     kept: list[str] = []
     room = USER_BUDGET  # In tokens, of 4 bytes each.
     while prompts and room > 0:
-        data = prompts.pop().encode()
-        excess = len(data) - 4 * room
-        if excess > 0:
-            head, tail = (
-                part.decode(errors="ignore") for part in (data[: 2 * room], data[-2 * room :])
-            )
-            data, room = f"{head}…{ceil(excess / 4)} tokens truncated…{tail}".encode(), 0
-        kept.append(data.decode())
-        room -= ceil(len(data) / 4)
+        text = prompts.pop()
+        kept.append(shortened(text, room))
+        room -= ceil(len(text.encode()) / 4)
     return kept[::-1]
+
+
+def shortened(text: str, tokens: int) -> str:
+    """Its two ends, if it is longer than so many tokens."""
+    data = text.encode()
+    if (excess := len(data) - 4 * tokens) <= 0:
+        return text
+    head, tail = (end.decode(errors="ignore") for end in (data[: 2 * tokens], data[-2 * tokens :]))
+    return f"{head}…{ceil(excess / 4)} tokens truncated…{tail}"
 
 
 def rolled_back(history: list[HistoryItem], turns: int) -> list[HistoryItem]:

@@ -9,10 +9,9 @@ from functools import reduce
 from itertools import takewhile
 from operator import and_
 
-from rollcheck.model.claims import USER_BUDGET
 from rollcheck.model.invariants.registry import Compare, invariant, one_of
 from rollcheck.model.observations import HistorySeen
-from rollcheck.model.retention import ANY, cost
+from rollcheck.model.retention import ANY
 from rollcheck.model.script import ATTACHED, Item, tokens_in
 
 
@@ -111,7 +110,8 @@ def _may_differ(seen: HistorySeen, token: str, given: str, item: Item) -> bool:
         return given in item.text  # A store may wrap a summary.
     if token[0] == "c":
         return given == "".join(item.text.split())  # It may lay JSON out as it likes.
-    return sum(cost(seen.texts.get(each, "")) for each in _compacted(seen, token)) >= USER_BUDGET
+    budget = seen.thread.budget
+    return sum(budget.cost(each, seen.texts) for each in _compacted(seen, token)) >= budget.size
 
 
 def _compacted(seen: HistorySeen, token: str) -> list[str]:

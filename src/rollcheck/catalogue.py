@@ -4,16 +4,25 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from rollcheck.faults.mutants import MUTANTS
-from rollcheck.model.capabilities import ALWAYS, CAPABILITIES, DECLARED, STORAGE, Capability
+from rollcheck.model.capabilities import ALWAYS, CAPABILITIES, DECLARED, NEVER, STORAGE, Capability
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.step import STEPS, Step
+from rollcheck.targets.codex.target import LACKING
 
 Table = list[tuple[str, ...]]  # The first row names the columns.
 
 
 def _invariants() -> Table:
-    rows = [(each.name, each.rule, ", ".join(sorted(each.needs))) for each in INVARIANTS.values()]
-    return [("Invariant", "Rule", "Needs"), *sorted(rows)]
+    rows = [
+        (each.name, each.rule, ", ".join(sorted(each.needs)), _on_codex(each.needs))
+        for each in INVARIANTS.values()
+    ]
+    return [("Invariant", "Rule", "Needs", "On Codex"), *sorted(rows)]
+
+
+def _on_codex(needs: frozenset[str]) -> str:
+    reasons = [reason for capability, reason in LACKING.items() if capability in needs]
+    return f"not checked: {'; '.join(reasons)}" if reasons else "checked"
 
 
 def _arguments(kind: type[Step]) -> str:
@@ -53,6 +62,7 @@ def _capabilities() -> Table:
 
 def _source(capability: Capability) -> str:
     words = {DECLARED: "if declared", ALWAYS: "always", STORAGE: "if its storage allows"}
+    words[NEVER] = "never"
     return words.get(capability.source) or f"with `{'` or `'.join(capability.source.split())}`"
 
 

@@ -70,8 +70,11 @@ class Menu:
                 steps.append(DeleteProjection(policy))
         if BlockSize in self.kinds and chooser.pick("opening.block", (False, True)):
             steps.append(self.choose(BlockSize, chooser))
-        if "legacy" in self.capabilities and chooser.pick("opening", (False, False, True)):
-            steps.append(Start(legacy=True))
+        able = self.capabilities
+        legacy = "legacy" in able and chooser.pick("opening", (False, False, True))
+        remote = "remote-compaction" in able and chooser.pick("opening.remote", (False, True))
+        if legacy or remote:
+            steps.append(Start(legacy, remote))
         return [*steps, self.choose(Turn, chooser)]
 
     def offered(self, kind: type[Step]) -> dict[str, Argument]:

@@ -55,7 +55,7 @@ class Observer:
             self._see_listing(store, thread, bool(growth and self.rollouts.stopped(store, growth)))
         if growth:
             self.rollouts.see_log(thread, growth, view, fresh)
-            if earlier and not thread.behind:
+            if not thread.behind:
                 self.checker.verdict()
                 self.rollouts.see_turn(called, growth, earlier, view)
 

@@ -1,15 +1,16 @@
 """The observer's part for a store in Codex's format: its logs, rows and session."""
 
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from rollcheck.faults.damage import records_of
-from rollcheck.faults.lines import Lines, header_of, seam, whole_lines
+from rollcheck.faults.lines import Lines, header_of, seam
 from rollcheck.faults.sketches import FIRST_TOKEN, SURROGATE
 from rollcheck.impl.wire import is_boundary
 from rollcheck.model.calls import Converse, Outcome, Resume, View
 from rollcheck.model.claims import Policy
-from rollcheck.model.codex.observations import InstallSeen, LogGrew, LogSeen, RowsSeen, TurnSeen
+from rollcheck.model.codex.observations import LogGrew, LogSeen, RowsSeen, TurnSeen
 from rollcheck.model.codex.records import BAD, TERMINALS, LogFile, Record
 from rollcheck.model.codex.rollout import Rollout
 from rollcheck.model.conversation import Thread
@@ -17,6 +18,7 @@ from rollcheck.model.observations import Called
 from rollcheck.model.script import TOKEN, Script, tokens_of
 from rollcheck.stateful_tests.running.checker import Checker
 from rollcheck.stateful_tests.running.folds import Fold
+from rollcheck.stateful_tests.running.installs import InstallObserver, Log
 from rollcheck.targets.items import item_of
 from rollcheck.targets.store import Declined, Store
 from rollcheck.targets.tables import shown
@@ -37,6 +39,7 @@ class RolloutObserver:
     def __init__(self, checker: Checker) -> None:
         self.checker = checker
         self.folds: dict[str, Fold] = {}  # By file, as last seen.
+        self.installs = InstallObserver(checker)
 
     def lineage(self, store: Store, thread: Thread) -> list[LogFile]:
         """Empty unless its own log has a header."""
@@ -84,29 +87,35 @@ class RolloutObserver:
             tokens = tokens_of(view.items if view and same else map(item_of, folded.history))
             self.checker.check(LogSeen(thread, folded, tokens, view, fresh))
 
-    def see_turn(self, called: Called, growth: Growth, before: View, after: View | None) -> None:
+    def see_turn(
+        self, called: Called, growth: Growth, earlier: View | None, view: View | None
+    ) -> None:
         thread, call, outcome = called.thread, called.call, called.outcome
-        if not (thread and isinstance(call, Converse) and before.inner and after and after.inner):
+        if not (thread and isinstance(call, Converse) and outcome.status == "ok"):
             return
-        if outcome.status == "ok" and not (outcome.struck or call.script.mishap):
-            written = [record for _, record in growth.lines]
-            seen = TurnSeen(thread, call.script, outcome, before.inner, after.inner, written)
-            self.checker.check(seen)
+        if outcome.struck or call.script.mishap:
+            return
+        written = [record for _, record in growth.lines]
+        before, after = earlier and earlier.inner, view and view.inner
+        if before and after:
+            states = before.state, after.state
+        elif after or thread.untold or not _one_turn(growth, outcome.turn):
+            return
+        else:
+            states = growth.before.restored(), growth.fold.restored()
+        self.checker.check(TurnSeen(thread, call.script, outcome, before, after, written, states))
 
     def see_installs(self, store: Store, thread: Thread, outcome: Outcome) -> None:
-        before, mid_turn = None, False
-        for event in outcome.events if outcome.status == "ok" and not outcome.death else ():
-            mid_turn |= event.name == "request:turn"
-            if event.name == "item_started":
-                before = event.inner
-            elif event.name == "item_completed" and before and event.inner:
-                written = None
-                if outcome.saved:
-                    data = store.files.lineage(thread.ref)[-1].data
-                    written = _from_checkpoint(data, event.inner.state.window.current)
-                self.checker.check(
-                    InstallSeen(before, event.inner, mid_turn, outcome.turn, written)
-                )
+        self.installs.see(thread, outcome, partial(self._log, store, thread))
+
+    def _log(self, store: Store, thread: Thread) -> Log | None:
+        if not (lineage := self.lineage(store, thread)):
+            return None
+        own = lineage[-1]
+        fold = self.folds.get(own.name)
+        if fold is None or not fold.continues_as(own.data):
+            fold = Fold.start(lineage, store.claims.ordinals)
+        return fold, own.data
 
     def read_back(self, store: Store, thread: Thread) -> None:
         """The model of the conversation has no part in this."""
@@ -128,12 +137,11 @@ class RolloutObserver:
             compare("listing-as-told", sorted({*_listed(records), *probe}), sorted(listed))
 
 
-def _from_checkpoint(data: bytes, window_id: str | None) -> list[Record]:
-    """The whole records from a window's checkpoint on."""
-    lines = whole_lines(data[data.rfind(b"\n", 0, data.find(str(window_id).encode())) + 1 :])
-    records = [record for _, record in lines if record.payload]
-    found = (i for i, record in enumerate(records) if record.payload.get("window_id") == window_id)
-    return records[next(found, len(records)) :]
+def _one_turn(growth: Growth, turn: str | None) -> bool:
+    """Whether the new lines hold nothing that a fault left of an earlier call."""
+    ends = (record.payload for _, record in growth.lines if record.kind in TERMINALS)
+    whole = growth.before.data[-1:] in (b"", b"\n")
+    return bool(growth.lines) and whole and all(end.get("turn_id") == turn for end in ends)
 
 
 def _history(records: list[Record]) -> list[str]:

@@ -169,6 +169,7 @@ def _thread_to_json(thread: Thread) -> Json:
     return {
         "id": thread.ref,
         "legacy": thread.legacy,
+        "remote": thread.remote,
         "allowed": STATES.unstructure(thread.live),
         "past": STATES.unstructure(list(dict.fromkeys(thread.past))),
         "since": thread.since,
@@ -181,7 +182,7 @@ def _thread_to_json(thread: Thread) -> Json:
 def _thread(saved: Json, claims: Claims) -> Thread:
     live, past = (STATES.structure(saved[key], list[State]) for key in ("allowed", "past"))
     thread = Thread(saved["id"], claims, saved["legacy"], live)
-    thread.past = past
+    thread.past, thread.remote = past, bool(saved.get("remote"))
     thread.since, thread.loaded = saved["since"], False
     thread.shown = None if saved["shown"] is None else tuple(saved["shown"])
     thread.archived = bool(saved.get("archived"))

@@ -7,19 +7,21 @@ from typing import Any
 
 import orjson
 
+from rollcheck.model.calls import Request
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.targets.child import Child
-from rollcheck.targets.codex import model_server
+from rollcheck.targets.codex import events, model_server
 from rollcheck.targets.player import FAIL, INTERRUPT, Player
 from rollcheck.targets.store import Declined
 
 INVALID_REQUEST = -32600
+PATIENCE = 5  # Seconds that a request is held for the notifications that should precede it.
 
 
 class Client:
-    def __init__(self, child: Child, player: Callable[[], Player]) -> None:
-        self.child, self.player = child, player
+    def __init__(self, child: Child, player: Callable[[], Player], hooked: bool) -> None:
+        self.child, self.player, self.hooked = child, player, hooked
         self.ids = count(1)
         self.stalled: list[socket.socket] = []
         self.begin(None)
@@ -30,16 +32,17 @@ class Client:
         self.turn: str | None = None
         self.ending: Any = None
         self.saved, self.interrupting = True, False
+        self.replies: dict[int, Json] = {}
 
     def request(self, method: str, params: Json) -> Json:
         number = self.send(method, params)
-        while True:
-            reply = self.serve()
-            if reply.get("id") == number and "method" not in reply:
-                if "error" in reply:
-                    error = reply["error"]
-                    raise Declined(error.get("message", ""), error.get("code") == INVALID_REQUEST)
-                return dict(reply["result"])
+        while number not in self.replies:
+            self.serve()
+        reply = self.replies.pop(number)
+        if "error" in reply:
+            error = reply["error"]
+            raise Declined(error.get("message", ""), error.get("code") == INVALID_REQUEST)
+        return dict(reply["result"])
 
     def send(self, method: str, params: Json) -> int:
         number = next(self.ids)
@@ -55,22 +58,24 @@ class Client:
         while self.stalled:
             self.stalled.pop().close()
 
-    def serve(self) -> Json:
-        """Deal with whatever comes next. Returns it if it is a line of output."""
-        received, line = self.child.receive(), {}
+    def serve(self) -> None:
+        """Deal with whatever comes next."""
+        received = self.child.receive()
         if isinstance(received, socket.socket):
             self.serve_model(received)
         else:
-            line = _parsed(received)
-            self.serve_line(line)
+            self.serve_line(_parsed(received))
         if self.interrupting and self.turn:
             self.interrupting = False
             self.send("turn/interrupt", {"threadId": self.thread, "turnId": self.turn})
-        return line
 
     def serve_line(self, line: Json) -> None:
         method, params = line.get("method"), line.get("params") or {}
-        if method == "item/tool/call":
+        if self.thread and params.get("threadId") == self.thread:
+            events.note(self.player().events, line)
+        if method is None:
+            self.replies[line.get("id", 0)] = line
+        elif method == "item/tool/call":
             struck = self.player().struck("tool.call")
             self.interrupting |= struck is INTERRUPT
             if struck is not INTERRUPT:
@@ -89,15 +94,25 @@ class Client:
         player = self.player()
         self.stalled.append(peer)
         request = model_server.read_request(peer)
+        if request:
+            self.catch_up(request)
         answer = request and player.model(request)
         if answer is INTERRUPT:
             self.interrupting = True
-        elif not answer or answer is FAIL or player.script is None:
+        elif not (request and answer) or answer is FAIL or player.script is None:
             model_server.refuse(peer)
         else:
             self.output = answer.get("output", "")
             name = f"{player.script.number}_{len(player.requests)}"
-            model_server.reply(peer, name, answer, player.script.floats)
+            model_server.reply(peer, name, answer, player.script.floats, request.sent.remote)
+
+    def catch_up(self, request: Request) -> None:
+        """A request travels by another way than the notifications, and may overtake them."""
+        seen = self.player().events
+        while self.thread and self.ending is None and events.overtook(request, seen, self.hooked):
+            if not self.child.has_output(PATIENCE):
+                return
+            self.serve()
 
 
 def _parsed(line: bytes) -> Json:

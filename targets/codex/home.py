@@ -33,13 +33,16 @@ analytics.enabled = false
 skills.include_instructions = false
 skills.bundled.enabled = false
 features = {{ plugins = false, apps = false, shell_snapshot = false, shell_tool = false, goals = false }}
-
-[model_providers.mock]
-name = "mock"
+"""  # noqa: E501
+REMOTE = "remote"
+PROVIDERS = {"mock": "mock", REMOTE: "OpenAI"}  # Its name decides whether a provider compacts.
+PROVIDER = """
+[model_providers.{0}]
+name = "{1}"
 wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
-"""  # noqa: E501
+"""
 HOOKS = {"PreCompact": "pre_compact", "PostCompact": "post_compact"}
 HOOK = """
 [[hooks.{0}]]
@@ -47,8 +50,16 @@ HOOK = """
 type = "command"
 command = '''read _; read s <"$CODEX_HOME/stop"; [ $s != {1} ] || echo '{{"continue":false}}' '''
 """
+START_HOOK = """
+[[hooks.SessionStart]]
+matcher = "compact"
+[[hooks.SessionStart.hooks]]
+type = "command"
+command = "read _"
+"""
 ARGUMENTS = [
     *("-c", 'model_providers.mock.base_url="http://127.0.0.1:{port}/v1"'),
+    *("-c", 'model_providers.remote.base_url="http://127.0.0.1:{port}/v1"'),
     *("-c", 'chatgpt_base_url="http://127.0.0.1:{port}/unused"'),
     "app-server",
 ]
@@ -77,9 +88,9 @@ class Home(Files):
             f'[hooks.state.{orjson.dumps(f"{config}:{key}").decode()}]\ntrusted_hash = "{digest}"\n'
             for key, digest in installation.hooks.items()
         ]
-        config.write_text(
-            "".join([CONFIG, *(HOOK.format(*each) for each in HOOKS.items()), *trust])
-        )
+        providers = [PROVIDER.format(*each) for each in PROVIDERS.items()]
+        hooks = [HOOK.format(*each) for each in HOOKS.items()]
+        config.write_text("".join([CONFIG, *providers, *hooks, START_HOOK, *trust]))
 
     def arm_hook(self, mishap: Mishap | None) -> None:
         (self.path / "stop").write_text(f"{mishap}\n")

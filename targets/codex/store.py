@@ -3,6 +3,7 @@
 from contextlib import closing, nullcontext
 from pathlib import Path
 
+from rollcheck.faults.lines import header_of
 from rollcheck.faults.storage.base import Process
 from rollcheck.faults.storage.gated import Gated
 from rollcheck.model import calls
@@ -13,10 +14,10 @@ from rollcheck.model.records import Json
 from rollcheck.model.script import DEFAULT_CWD, TOKEN
 from rollcheck.targets.child import Gone
 from rollcheck.targets.codex.client import Client
-from rollcheck.targets.codex.home import ARGUMENTS, Home
+from rollcheck.targets.codex.home import ARGUMENTS, PROVIDERS, REMOTE, Home
 from rollcheck.targets.codex.installation import Installation
 from rollcheck.targets.host import Host
-from rollcheck.targets.store import Declined, Store
+from rollcheck.targets.store import PAGES_MAX, Declined, Store
 from rollcheck.targets.tables import shown
 
 HELLO = {
@@ -25,6 +26,7 @@ HELLO = {
 }
 TOOL = {"type": "function", "name": "ping", "description": "p", "inputSchema": {"type": "object"}}
 INSTRUCTIONS = {"baseInstructions": "Be brief."}  # Codex does not restore them on resume.
+THREADS_A_PAGE = 2  # So that a scenario's few threads need a cursor.
 LISTED_TYPES = ("userMessage", "agentMessage")
 
 
@@ -37,13 +39,14 @@ class CodexStore(Store):
     ) -> None:
         super().__init__(claims, Home(storage, release=installation.release), host.passed)
         self.host, self.installation = host, installation
+        self.remote: set[str] = set()  # Threads that were loaded with that provider.
 
     def launch(self) -> Process:
         home, root = self.files, self.storage.path.parent
         home.configure(self.installation)
         command = [str(self.installation.binary), *ARGUMENTS]
         child = self.host.start(command, home.environment(), root, self.errors)
-        self.client = Client(child, lambda: self.player)
+        self.client = Client(child, lambda: self.player, bool(self.installation.hooks))
         return child
 
     def greet(self) -> None:
@@ -87,6 +90,7 @@ class CodexStore(Store):
         if isinstance(call, calls.Start):
             mode = "legacy" if call.legacy else "paginated"
             params = {"historyMode": mode, "cwd": cwd(DEFAULT_CWD), "dynamicTools": [TOOL]}
+            params |= {"modelProvider": REMOTE} if call.remote else {}
             return Outcome("ok", thread=self._load(client, "thread/start", params | INSTRUCTIONS))
         assert not isinstance(call, calls.Exit)
         thread: Json = {"threadId": call.thread}
@@ -102,10 +106,10 @@ class CodexStore(Store):
                 client.finish_turn()
                 return Outcome("ok", turn=client.turn, ending=client.ending)
             case calls.Resume():
-                self._load(client, "thread/resume", loading)
+                self._load(client, "thread/resume", loading | self._provider(call.thread))
             case calls.Fork(_, through):
-                child = self._load(client, "thread/fork", loading | {"lastTurnId": through})
-                return Outcome("ok", thread=child)
+                loading |= self._provider(call.thread) | {"lastTurnId": through}
+                return Outcome("ok", thread=self._load(client, "thread/fork", loading))
             case calls.Revert(_, before):
                 self._load(client, "thread/revert", thread | {"beforeTurnId": before})
             case calls.RollBack(_, turns):
@@ -115,7 +119,28 @@ class CodexStore(Store):
     def _load(self, client: Client, method: str, params: Json) -> str:
         thread = client.request(method, params)["thread"]
         self.files.current[thread["id"]] = Path(thread.get("path") or "").name
+        if params.get("modelProvider"):
+            self.remote.add(thread["id"])
         return str(thread["id"])
+
+    def _provider(self, thread: str) -> Json:
+        """Unless it is named again, a fork gets the configured provider and not its source's."""
+        logged = (
+            header_of(log).payload.get("model_provider") for log in self.files.lineage(thread)
+        )
+        return {"modelProvider": REMOTE} if thread in self.remote or REMOTE in logged else {}
+
+    def threads(self) -> list[str]:
+        found: list[str] = []
+        params: Json = {"modelProviders": list(PROVIDERS), "limit": THREADS_A_PAGE}
+        for _ in range(PAGES_MAX):
+            with self.reading("thread/list", (Declined, Gone)):
+                page = self.connected().request("thread/list", params)
+            found += [thread["id"] for thread in page["data"]]
+            params["cursor"] = page["nextCursor"]
+            if params["cursor"] is None:
+                break
+        return found
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
         with closing(self.client) if self.process else nullcontext():

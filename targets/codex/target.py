@@ -10,7 +10,7 @@ from pathlib import Path
 from rollcheck.faults.storage.gated import Gated
 from rollcheck.faults.storage.images import Image
 from rollcheck.model.claims import Claims
-from rollcheck.model.codex.releases import policy_of
+from rollcheck.model.codex.releases import ONE_PROVIDER, policy_of
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.script import CONTENTS
 from rollcheck.targets.codex.installation import Installation
@@ -22,8 +22,15 @@ EVERY_RELEASE = {
     *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
     *("legacy", "listing", "paging", "phases", "projection-file", "rate-limits", "rollout"),
     *("rows", "second-writer", "settings", "summary-errors", "tools", "window"),
+    *("events", "thread-list"),
     # A request that holds a lone surrogate gets no reply at all.
     *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
+}
+# Why no release has these capabilities, which some invariants need.
+LACKING = {
+    "commits": "its transactions run inside its process, where only their writes can be seen",
+    "live": "it shows its history only in a request to the model, which changes the thread",
+    "session-state": "no method shows a loaded session's baselines, prefill or flags",
 }
 WAKE_UP = 8  # Bytes. Over half of its writes are these, and no record is so short.
 
@@ -71,12 +78,15 @@ class CodexTarget(Program):
         policy = policy_of(numbers)
         if policy != "strict":  # A strict release gives an unknown record's ordinal to the next.
             optional.append("newer-records")
+        if not ONE_PROVIDER[0] <= numbers < ONE_PROVIDER[1]:
+            optional.append("remote-compaction")
         self.claims = Claims(
             "codex",
             ".".join(release.groups()),
             self.host.capabilities.union(EVERY_RELEASE, optional),
             retains="user-messages",
             ordinals=policy,
+            release=numbers,
         )
 
     def open(self) -> CodexStore:

@@ -1,15 +1,16 @@
-"""What an undisturbed turn records and leaves in the session, for a target that shows it."""
+"""What an undisturbed turn records, and what it leaves in a session that the store shows."""
 
 from typing import Any
 
 from rollcheck.model.codex.observations import Inner, LogGrew, TurnSeen
-from rollcheck.model.codex.records import is_contextual, texts
+from rollcheck.model.codex.records import Restored, is_contextual, texts
 from rollcheck.model.invariants.registry import Compare, differing, invariant
 from rollcheck.model.observations import ResumeSeen
 from rollcheck.model.records import Json
-from rollcheck.model.script import TOKENS_HIGH
+from rollcheck.model.script import TOKENS_HIGH, TOKENS_LOW
 
-NEEDS = "session-state rollout"
+NEEDS = "rollout events"
+CLOCK_SLACK_MS = 2000  # Codex reads two clocks, and one of them in whole seconds.
 FLAGS = ("compaction_due", "reminded")  # What the first of a session's flags mean.
 USAGE = dict.fromkeys(("input_tokens", "cached_input_tokens", "output_tokens"), int)
 USAGE |= {"reasoning_output_tokens": int, "total_tokens": int}
@@ -46,7 +47,8 @@ def _lacking(value: Any, required: Any, path: str) -> list[str]:
 @invariant("records-well-formed", on=TurnSeen, needs=NEEDS)
 def records_well_formed(seen: TurnSeen) -> Compare:
     """Each record of a turn has the fields that Codex requires, and its times add up."""
-    flaws = _lacking(seen.after.state.world, WORLD, "world") if seen.after.state.world else []
+    world = seen.states[1].world
+    flaws = _lacking(world, WORLD, "world") if world else []
     for record in seen.records:
         if not record.payload:
             flaws.append("a line that cannot be read")
@@ -55,7 +57,8 @@ def records_well_formed(seen: TurnSeen) -> Compare:
     end = seen.records[-1].payload if seen.records else {}
     if end and not flaws:
         seconds = end["completed_at"] - end["started_at"]
-        flaws = [] if end.get("duration_ms") == 1000 * seconds else ["duration_ms"]
+        slack = CLOCK_SLACK_MS if seen.thread.claims.release else 0
+        flaws = [] if abs(end["duration_ms"] - 1000 * seconds) <= slack else ["duration_ms"]
     return [], flaws
 
 
@@ -84,8 +87,16 @@ def turn_is_recorded(seen: TurnSeen) -> Compare:
             expected.append(("AgentMessage", "Text", move.text, None if legacy else script.phase))
         elif move.kind == "call" and not legacy:
             expected.append(("DynamicToolCall", move.call_id, "ping", {}, "completed"))
-    shown = (_shown(record.kind, record.payload) for record in seen.records)
-    return expected, [each for each in shown if each]
+    shown = [each for record in seen.records if (each := _shown(record.kind, record.payload))]
+    if seen.thread.claims.release:
+        return _as_codex(expected), _as_codex(shown)
+    return expected, shown
+
+
+def _as_codex(entries: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Codex also logs settings that have not changed, reasoning, and a call's arguments."""
+    kept = (entry for entry in entries if entry[0] not in ("setting", "Reasoning"))
+    return [(*each[:3], each[4]) if each[0] == "DynamicToolCall" else each for each in kept]
 
 
 def _shown(kind: str, event: Json) -> tuple[Any, ...] | None:
@@ -108,28 +119,34 @@ def _shown(kind: str, event: Json) -> tuple[Any, ...] | None:
 @invariant("usage-adds-up", on=TurnSeen, needs=NEEDS)
 def usage_adds_up(seen: TurnSeen) -> Compare:
     """Reported usage is recorded and summed, replaces the prefill, and decides when to compact."""
-    script, before, after = seen.script, seen.before, seen.after
+    script, thread, (old, new) = seen.script, seen.thread, seen.states
     spent = [move.tokens for move in script.moves if move.kind in ("call", "answer")]
     kinds = [request.kind for request in seen.outcome.requests]
-    counts = [record.payload for record in seen.records if record.kind == "token_count"]
-    _, earlier = _usage(before, "total")
-    total = earlier + sum(spent)
-    expected: Json = {"total": (total, total), "rate limits": len(spent) * script.floats}
-    observed: Json = {
-        "total": _usage(after, "total"),
-        "rate limits": sum(bool(count.get("rate_limits")) for count in counts),
-    }
+    total = _usage(old, "total")[1] + sum(spent)
+    if thread.claims.release and not thread.remote:  # Codex counts a summary that it asked for.
+        total += TOKENS_LOW * kinds.count("summary")
+    expected: Json = {"total": (total, total)}
+    observed: Json = {"total": _usage(new, "total")}
     if script.prompt is not None:
-        expected["compacts first"] = _flag(before, "compaction_due")
-        observed["compacts first"] = kinds[0] == "summary"
-    if script.prompt is not None and script.ending == "completed":
-        prefilled = before.prefill is not None or "summary" in kinds
-        last, over = spent[-1], spent[-1] == TOKENS_HIGH
-        due, reminded = _flag(after, "compaction_due"), _flag(after, "reminded")
-        expected["last"] = (last, last), last if prefilled else None, over, over
-        observed["last"] = _usage(after, "last"), after.prefill, due, reminded
-    expected["reminders"] = spent.count(TOKENS_HIGH)
-    observed["reminders"] = sum(e.name == "token_budget_reminder" for e in seen.outcome.events)
+        over = _usage(old, "last")[1] >= TOKENS_HIGH
+        expected["compacts first"] = _flag(seen.before, "compaction_due") if seen.before else over
+        observed["compacts first"] = kinds[:1] == ["summary"]
+    answered = script.prompt is not None and script.ending == "completed"
+    if answered:
+        expected["last"], observed["last"] = (spent[-1], spent[-1]), _usage(new, "last")
+    if (before := seen.before) and (after := seen.after):
+        counts = [record.payload for record in seen.records if record.kind == "token_count"]
+        expected["rate limits"] = len(spent) * script.floats
+        observed["rate limits"] = sum(bool(count.get("rate_limits")) for count in counts)
+        expected["reminders"] = spent.count(TOKENS_HIGH)
+        observed["reminders"] = sum(e.name == "token_budget_reminder" for e in seen.outcome.events)
+        if answered:
+            prefilled, over = (
+                before.prefill is not None or "summary" in kinds,
+                spent[-1] == TOKENS_HIGH,
+            )
+            expected["prefill and flags"] = spent[-1] if prefilled else None, over, over
+            observed["prefill and flags"] = after.prefill, *(_flag(after, name) for name in FLAGS)
     return differing(expected, observed)
 
 
@@ -137,37 +154,47 @@ def _flag(inner: Inner, name: str) -> bool | None:
     return dict(zip(FLAGS, inner.flags, strict=False)).get(name)
 
 
-def _usage(inner: Inner, which: str) -> tuple[int, int]:
-    usage = (inner.state.tokens or {}).get(f"{which}_token_usage", {})
+def _usage(state: Restored, which: str) -> tuple[int, int]:
+    usage = (state.tokens or {}).get(f"{which}_token_usage", {})
     return usage.get("input_tokens", 0), usage.get("total_tokens", 0)
 
 
-@invariant("compaction-due-after-resume", on=ResumeSeen, needs=NEEDS)
+@invariant("compaction-due-after-resume", on=ResumeSeen, needs="session-state rollout")
 def compaction_due_after_resume(seen: ResumeSeen) -> Compare:
     """A resumed session has no prefill, and is due to compact just if its last usage says so."""
     inner = seen.resumed.inner
     if inner is None or inner.history_version:  # It never left memory.
         return None
-    _, used = _usage(inner, "last")
+    _, used = _usage(inner.state, "last")
     return (None, used >= TOKENS_HIGH), (inner.prefill, _flag(inner, "compaction_due"))
 
 
 @invariant("context-sent-once", on=TurnSeen, needs=NEEDS)
 def context_sent_once(seen: TurnSeen) -> Compare:
     """A model that knows its environment is told only of a change, which is logged as a patch."""
-    before, after = seen.before.state, seen.after.state
+    before, after = seen.states
     if before.reference is None or before.world is None or seen.thread.untold:
         return None
-    told = ["".join(texts(item)) for item in before.history if is_contextual(item)]
-    known = told and any(f"<cwd>{cwd}<" in told[-1] for cwd in before.world.get("roots", ()))
+    told = ["".join(texts(item)) for item in before.history if _is_context(item)]
+    known = told and any(f"<cwd>{cwd}<" in told[-1] for cwd in _directories(before.world))
     if not known or any(request.kind == "summary" for request in seen.outcome.requests):
         return None
     written = [
         "context" if record.kind == "response_item" else record.payload["full"]
         for record in seen.records
-        if record.kind == "world_state" or is_contextual(record.payload)
+        if record.kind == "world_state" or _is_context(record.payload)
     ]
     return ["context", False] if before.world != after.world else [], written
+
+
+def _is_context(item: Json) -> bool:
+    return is_contextual(item) and not "".join(texts(item)).startswith("<turn_aborted>")
+
+
+def _directories(world: Json) -> list[str]:
+    if "roots" in world or _lacking(world, {"environments": {"environments": dict}}, ""):
+        return list(world.get("roots", ()))
+    return [each.get("cwd") for each in world["environments"]["environments"].values()]
 
 
 @invariant("resume-restores-session", on=ResumeSeen, needs="session-state")

@@ -1,6 +1,7 @@
 """Every kind of observation that an invariant can name: any store's, and Codex's format's."""
 
 from rollcheck.model.codex.observations import (
+    CheckpointSeen,
     CommitSeen,
     InstallSeen,
     LogGrew,
@@ -8,11 +9,20 @@ from rollcheck.model.codex.observations import (
     RowsSeen,
     TurnSeen,
 )
-from rollcheck.model.observations import Called, HistorySeen, ListingSeen, ResumeSeen, ThreadsSeen
+from rollcheck.model.observations import (
+    Called,
+    DeletedSeen,
+    HistorySeen,
+    ListingSeen,
+    ResumeSeen,
+    ThreadsSeen,
+)
 
 __all__ = [
     "Called",
+    "CheckpointSeen",
     "CommitSeen",
+    "DeletedSeen",
     "HistorySeen",
     "InstallSeen",
     "ListingSeen",
