@@ -11,6 +11,7 @@ class Race(Step):
     """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits.
 
     After the reply the rivals catch up once more, or `stop` early and leave what they have lost.
+    Codex is held before its commit number `first + then - 1`, while other processes project.
     """
 
     during: Step | None = operation()

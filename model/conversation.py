@@ -36,6 +36,7 @@ class Thread:
         self.loaded = True
         self.holder: int | None = None  # The running process that has made calls on it.
         self.archived = False  # It may be.
+        self.has_forks = False  # They may need its log, so it need not be deleted or archived.
         self.since = "start"  # What last changed history other than a plain turn.
         self.texts: Texts = {}  # All that was said in its store.
         self.current = True  # No fault has come between the log and its derived views.

@@ -148,6 +148,8 @@ class Threads:
     def _create(self, called: Called, listed: Sequence[str]) -> None:
         """Follow the thread that a call made. A failed call may have left one, which must work."""
         outcome = called.outcome
+        if called.thread:
+            called.thread.has_forks = True
         if outcome.thread is not None:
             self._follow(called, outcome.thread).current = not outcome.struck
             return
@@ -166,6 +168,7 @@ class Threads:
         source, call = called.thread, called.call
         if source and isinstance(call, calls.Fork):
             thread = source.forked(ref, call.through, call.subagent)
+            thread.has_forks = False
         else:
             start = call if isinstance(call, calls.Start) else calls.Start()
             thread = Thread(ref, self.claims, start.legacy, [State()])

@@ -176,3 +176,12 @@ class ListingIgnoresCut(Pager):
 
     def bounds(self, span: Span, cursor: int | None, descending: bool) -> tuple[int, int]:
         return super().bounds(span._replace(cut=None), cursor, descending)
+
+
+@mutant("lost-race-not-retried", breaks="rows-equal-log", hard=True)
+class LostRaceNotRetried(Projector):
+    """A projector that loses a race leaves the rest to the winner, which may have stopped."""
+
+    async def catch_up(self) -> Position:
+        position = await self.database.query(self.position)
+        return await self.advance(position) or await self.database.query(self.position)

@@ -3,7 +3,7 @@
 from rollcheck.faults.mutants.registry import mutant
 from rollcheck.impl.session import Flags, Session
 from rollcheck.impl.store import Store
-from rollcheck.model.codex.records import Record, Restored
+from rollcheck.model.codex.records import Record, Restored, texts
 from rollcheck.model.records import Json
 
 
@@ -84,3 +84,36 @@ class LongPromptCut(Session):
 
     def record_prompt(self, text: str) -> None:
         super().record_prompt(text[:50_000])
+
+
+@mutant("prompt-trimmed", breaks="content-intact")
+class PromptTrimmed(Session):
+    """A prompt loses the white space at its ends."""
+
+    def record_prompt(self, text: str) -> None:
+        super().record_prompt(text.strip())
+
+
+@mutant("repeat-dropped", breaks="request-equals-history")
+class RepeatDropped(Session):
+    """A prompt that the history holds already is taken for a retry, and left out."""
+
+    def record_prompt(self, text: str) -> None:
+        if not any(texts(item) == [text] for item in self.history):
+            super().record_prompt(text)
+
+
+@mutant("signature-dropped", breaks="content-intact")
+class SignatureDropped(Session):
+    """Reasoning is stored without the signature that the model needs back."""
+
+    def record(self, item: Json) -> None:
+        super().record({name: item[name] for name in item if name != "encrypted_content"})
+
+
+@mutant("image-dropped", breaks="content-intact")
+class ImageDropped(Session):
+    """Only the text of a prompt is stored."""
+
+    def attach(self, image: str | None) -> None:
+        pass

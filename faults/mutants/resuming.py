@@ -143,3 +143,12 @@ class ResumeLeavesProjectionBehind(Session):
     async def project(self) -> None:
         if self.turn_id:
             await super().project()
+
+
+@mutant("replay-capped", breaks="resume-equals-live")
+class ReplayCapped(Reconstruction):
+    """No more than the newest 256 records are replayed."""
+
+    def replay_later(self, record: Record) -> None:
+        if len(self.suffix) < 256:
+            super().replay_later(record)

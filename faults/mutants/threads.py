@@ -73,7 +73,75 @@ class ForksNotListed(Store):
     """The list of threads leaves out those that were forked."""
 
     async def threads(self) -> list[str]:
-        files = await self.logs.threads()
-        return [
-            t for t, name in files.items() if "forked_from_id" not in await self.logs.header(name)
-        ]
+        files, listed = await self.logs.threads(), await super().threads()
+        return [t for t in listed if "forked_from_id" not in await self.logs.header(files[t])]
+
+
+@mutant("lineage-capped", breaks="fork-inherits")
+class LineageCapped(Logs):
+    """To guard against a cycle, no more than 32 files of a lineage are followed."""
+
+    async def lineage(self, name: str) -> list[Span]:
+        return (await super().lineage(name))[-32:]
+
+
+@mutant("list-capped", breaks="threads-listed")
+class ListCapped(Store):
+    """The list of threads is its first page of 100."""
+
+    async def threads(self) -> list[str]:
+        return (await super().threads())[-100:]
+
+
+@mutant("newest-by-clock", breaks="revert-restores")
+class NewestByClock(Logs):
+    """Files are ordered by the time in their names, which is wrong once the clock has gone back."""
+
+    async def names(self) -> dict[str, str]:
+        return dict(sorted((await super().names()).items(), key=lambda each: each[1]))
+
+
+@mutant("names-cached", breaks="thread-resumes")
+class NamesCached(Logs):
+    """A process lists the folder only after it has made a file, and so misses another's."""
+
+    known: dict[str, str] | None = None
+
+    async def names(self) -> dict[str, str]:
+        self.known = self.known or await super().names()
+        return self.known
+
+    async def create(self, name: str, data: bytes) -> None:
+        self.known = None
+        await super().create(name, data)
+
+
+@mutant("deleted-only-unlisted", breaks="deleted-stays-deleted")
+class DeletedOnlyUnlisted(Store):
+    """A deleted thread leaves the list, but still resumes."""
+
+    async def hidden(self) -> set[str]:
+        return await self.logs.marked("archived")
+
+    async def threads(self) -> list[str]:
+        deleted = await self.logs.marked("deleted")
+        return [thread for thread in await super().threads() if thread not in deleted]
+
+
+@mutant("delete-takes-ancestor", breaks="thread-resumes")
+class DeleteTakesAncestor(Store):
+    """A deleted thread's log goes with it, though its forks continue that log."""
+
+    async def delete(self, thread: str) -> None:
+        name = self.lineages[thread][-1].name
+        await super().delete(thread)
+        await self.ports.disk.rename(name, f"{name}.removed")
+
+
+@mutant("archive-skips-flush", breaks="resume-equals-live")
+class ArchiveSkipsFlush(Store):
+    """A thread is archived while a failed append has left records queued."""
+
+    async def archive(self, thread: str) -> None:
+        self.sessions[thread].writer.queue.clear()
+        await super().archive(thread)

@@ -1,6 +1,6 @@
 """What each call must answer."""
 
-from rollcheck.model.calls import Converse, Resume
+from rollcheck.model.calls import Archive, Converse, Delete, Resume
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import Called, DeletedSeen, ThreadsSeen
 from rollcheck.model.turns import declined
@@ -22,6 +22,9 @@ def operations_succeed(seen: Called) -> Compare:
     """With no fault active, an operation ends as scripted and is saved."""
     thread, call, outcome = seen.thread, seen.call, seen.outcome
     if outcome.struck or seen.rival or isinstance(call, Resume) or _excused(seen):
+        return None
+    needed = thread and thread.has_forks and isinstance(call, Delete | Archive)
+    if needed and outcome.status == "refused":
         return None
     if not isinstance(call, Converse):
         excused = thread is not None and (thread.damaged or thread.untold)

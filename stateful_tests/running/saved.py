@@ -30,6 +30,7 @@ VERSION = 2
 BYTES_MAX = 1 << 30
 MODEL, STORE = "model.json", "store"
 FLAGS = ("established", "current", "damaged", "untold", "forfeit")
+OPTIONAL_FLAGS = ("archived", "remote")
 TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO, stat.S_IFSOCK)
 
 
@@ -169,24 +170,20 @@ def _thread_to_json(thread: Thread) -> Json:
     return {
         "id": thread.ref,
         "legacy": thread.legacy,
-        "remote": thread.remote,
         "allowed": STATES.unstructure(thread.live),
         "past": STATES.unstructure(list(dict.fromkeys(thread.past))),
         "since": thread.since,
         "shown": thread.shown,
-        "archived": thread.archived,
-        **{flag: getattr(thread, flag) for flag in FLAGS},
+        **{flag: getattr(thread, flag) for flag in (*FLAGS, *OPTIONAL_FLAGS)},
     }
 
 
 def _thread(saved: Json, claims: Claims) -> Thread:
     live, past = (STATES.structure(saved[key], list[State]) for key in ("allowed", "past"))
     thread = Thread(saved["id"], claims, saved["legacy"], live)
-    thread.past, thread.remote = past, bool(saved.get("remote"))
-    thread.since, thread.loaded = saved["since"], False
+    thread.past, thread.since, thread.loaded = past, saved["since"], False
     thread.shown = None if saved["shown"] is None else tuple(saved["shown"])
-    thread.archived = bool(saved.get("archived"))
-    for flag in FLAGS:
+    for flag in (*FLAGS, *saved.keys() & OPTIONAL_FLAGS):
         setattr(thread, flag, bool(saved[flag]))
     return thread
 

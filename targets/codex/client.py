@@ -35,7 +35,9 @@ class Client:
         self.replies: dict[int, Json] = {}
 
     def request(self, method: str, params: Json) -> Json:
-        number = self.send(method, params)
+        return self.reply_to(self.send(method, params))
+
+    def reply_to(self, number: int) -> Json:
         while number not in self.replies:
             self.serve()
         reply = self.replies.pop(number)

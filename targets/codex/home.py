@@ -68,7 +68,7 @@ ARGUMENTS = [
 @frozen
 class Home(Files):
     projection: str = "thread_history_1.sqlite"
-    rollouts: str = "sessions/*/*/*/rollout-*.jsonl"
+    rollouts: str = "*sessions/**/rollout-*.jsonl"  # The archived ones too.
     current: dict[str, str] = field(init=False, factory=dict)  # The log last named, by thread.
     release: Release = NEWEST
 

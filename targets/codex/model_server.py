@@ -14,10 +14,11 @@ from rollcheck.model.codex.records import texts
 from rollcheck.model.records import Json
 from rollcheck.model.script import Item
 from rollcheck.targets.child import timeout
-from rollcheck.targets.items import item_from, item_of
+from rollcheck.targets.items import item_from, item_of, reasoning_from
 from rollcheck.targets.messages import Answer
 
 DESK = re.compile(r"<cwd>[^<]*(?=/work/\w+</cwd>)")  # What scripts leave out of a directory.
+PREFIXES = {"message": "msg", "function_call": "fc", "reasoning": "rs", "compaction": "cmp"}
 RATE_LIMITS = (
     b"x-codex-primary-used-percent: 12.5\r\n"
     b"x-codex-primary-window-minutes: 300\r\n"
@@ -62,11 +63,12 @@ def refuse(peer: socket.socket) -> None:
 def reply(peer: socket.socket, name: str, answer: Answer, floats: bool, remote: bool) -> None:
     compaction = {"type": "compaction", "encrypted_content": answer["text"]}
     item, tokens = compaction if remote else item_from(answer), answer["tokens"]
+    thought = reasoning_from(answer)
     usage = {"input_tokens": tokens, "output_tokens": 0, "total_tokens": tokens}
-    prefix = {"function_call": "fc", "compaction": "cmp"}.get(item["type"], "msg")
+    items = [{"id": f"{PREFIXES[it['type']]}_{name}", **it} for it in (thought, item) if it]
     events: list[Json] = [
         {"type": "response.created", "response": {"id": f"resp_{name}"}},
-        {"type": "response.output_item.done", "item": {"id": f"{prefix}_{name}", **item}},
+        *({"type": "response.output_item.done", "item": each} for each in items),
         {"type": "response.completed", "response": {"id": f"resp_{name}", "usage": usage}},
     ]
     head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n"

@@ -1,13 +1,15 @@
 """The harness's calls, as requests to Codex."""
 
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from rollcheck.faults.lines import header_of
 from rollcheck.faults.storage.base import Process
 from rollcheck.faults.storage.gated import Gated
+from rollcheck.faults.storage.points import Points
 from rollcheck.model import calls
-from rollcheck.model.calls import Call, ListedTurn, Outcome
+from rollcheck.model.calls import Call, Interlude, ListedTurn, Outcome
 from rollcheck.model.claims import Claims, Death
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
@@ -81,6 +83,24 @@ class CodexStore(Store):
         ours = (hook for hook in listed["data"][0]["hooks"] if hook["key"].startswith(prefix))
         return {hook["key"].removeprefix(prefix): hook["currentHash"] for hook in ours}
 
+    def call(self, call: Call, points: Points | None = None) -> Outcome:
+        """A race holds the call before one of its commits, while other processes project."""
+        thread = getattr(call, "thread", None)
+        if not (thread and points and points.projectors) or points.interlude:
+            return super().call(call, points)
+        with ExitStack() as ending:
+            rivals = [self.on(self.storage) for _ in range(points.projectors.count)]
+            for rival in rivals:
+                ending.callback(rival.stop, "kill")
+                with suppress(Gone):
+                    rival.connect()
+            action = partial(_project, [rival.client for rival in rivals], thread)
+            points.interlude = Interlude(f"db.commit#{sum(points.projectors.schedule) - 1}", action)
+            outcome = super().call(call, points)
+        if points.interlude in points.fired:
+            points.fired[points.projectors] = ""
+        return outcome
+
     def perform(self, call: Call) -> Outcome:
         self.client.begin(call.thread if isinstance(call, calls.Converse) else None)
         return self._dispatch(self.client, call)._replace(saved=self.client.saved)
@@ -101,11 +121,19 @@ class CodexStore(Store):
                 if script.prompt is None:
                     client.request("thread/compact/start", thread)
                 else:
-                    text = [{"type": "text", "text": script.user_text}]
-                    client.request("turn/start", thread | {"input": text, "cwd": cwd(script.cwd)})
+                    said = [{"type": "text", "text": script.user_text}]
+                    said += [{"type": "image", "url": script.image_url}] if script.image_url else []
+                    client.request("turn/start", thread | {"input": said, "cwd": cwd(script.cwd)})
                 client.finish_turn()
                 return Outcome("ok", turn=client.turn, ending=client.ending)
-            case calls.Resume():
+            case calls.Delete():
+                client.request("thread/delete", thread)
+            case calls.Archive():
+                client.request("thread/archive", thread)
+            case calls.Resume(_, unarchive):
+                if unarchive:
+                    with suppress(Declined):
+                        client.request("thread/unarchive", thread)
                 self._load(client, "thread/resume", loading | self._provider(call.thread))
             case calls.Fork(_, through):
                 loading |= self._provider(call.thread) | {"lastTurnId": through}
@@ -157,6 +185,15 @@ class CodexStore(Store):
         with self.reading("thread/turns/list", (Gone,)):
             page = self.connected().request("thread/turns/list", params | {"cursor": cursor})
         return list(map(_listed, page["data"])), page["nextCursor"]
+
+
+def _project(rivals: list[Client], thread: str) -> None:
+    """A fork first catches its source's projection up. An ephemeral one stores nothing else."""
+    fork = {"threadId": thread, "ephemeral": True, "excludeTurns": True}
+    with suppress(Gone):
+        for rival, number in [(rival, rival.send("thread/fork", fork)) for rival in rivals]:
+            with suppress(Declined):
+                rival.reply_to(number)
 
 
 def _listed(turn: Json) -> ListedTurn:

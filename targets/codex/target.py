@@ -22,10 +22,11 @@ EVERY_RELEASE = {
     *("auto-compaction", "cancel", "clone", "crash-points", "endings", "fork", "fork-at-turn"),
     *("legacy", "listing", "paging", "phases", "projection-file", "rate-limits", "rollout"),
     *("rows", "second-writer", "settings", "summary-errors", "tools", "window"),
-    *("events", "thread-list"),
+    *("content:image", "events", "reasoning", "thread-list"),
     # A request that holds a lone surrogate gets no reply at all.
     *(f"content:{content}" for content in CONTENTS if content != "lone-surrogate"),
 }
+METHODS = ("archive", "delete", "revert", "rollback")  # Capabilities that are named like one.
 # Why no release has these capabilities, which some invariants need.
 LACKING = {
     "commits": "its transactions run inside its process, where only their writes can be seen",
@@ -73,8 +74,10 @@ class CodexTarget(Program):
             raise HarnessError(f"{bare.binary} names no release in its user agent {agent!r}")
         numbers = tuple(map(int, release.groups()))
         self.installation = bare._replace(databases=databases, hooks=hooks, release=numbers)
-        undo = {name for name in ("revert", "rollback") if f"`thread/{name}`" in methods}
-        optional = [*undo, *(["undo"] if undo else []), *(["hooks"] if hooks else [])]
+        optional = [name for name in METHODS if f"`thread/{name}`" in methods]
+        optional += ["undo"] if {"revert", "rollback"}.intersection(optional) else []
+        optional += ["hooks"] if hooks else []
+        optional += ["races"] if self.host.gate else []
         policy = policy_of(numbers)
         if policy != "strict":  # A strict release gives an unknown record's ordinal to the next.
             optional.append("newer-records")
@@ -97,7 +100,8 @@ class CodexTarget(Program):
 
     def stored(self, path: str) -> bool:
         """The rest of a home is diagnostics, locks and stores that no conversation depends on."""
-        return path == "." or path.startswith(("sessions", "state_", "thread_history_"))
+        kept = ("sessions", "archived_sessions", "state_", "thread_history_")
+        return path == "." or path.startswith(kept)
 
     def relocate(self, image: Image, origin: Path, path: Path) -> None:
         """Codex stores absolute log paths, and would append to the original's logs."""
