@@ -94,7 +94,7 @@ class PromptTrimmed(Session):
         super().record_prompt(text.strip())
 
 
-@mutant("repeat-dropped", breaks="request-equals-history")
+@mutant("repeat-dropped", breaks="history-as-told")
 class RepeatDropped(Session):
     """A prompt that the history holds already is taken for a retry, and left out."""
 
