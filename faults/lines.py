@@ -38,7 +38,8 @@ def seam(line: bytes) -> int | None:
 
 
 def header_of(log: LogFile) -> Record:
-    return decode(log.data.partition(b"\n")[0])
+    end = log.data.find(b"\n")
+    return decode(log.data if end < 0 else log.data[:end])
 
 
 class BadLine(NamedTuple):

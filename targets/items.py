@@ -19,14 +19,13 @@ def item_of(item: Json) -> Item:
     if kind == "reasoning":
         text = "".join(texts({"content": item.get("summary")}))
         return Item(kind, text, None, item.get("encrypted_content") or "")
-    return Item(item.get("role") or kind, "".join(texts(item)), None, _image(item.get("content")))
-
-
-def _image(parts: object) -> str:
-    for part in parts if isinstance(parts, list) else ():
-        if isinstance(part, dict) and "image_url" in part:
-            return str(part["image_url"])
-    return ""
+    text = image = ""
+    for part in content if type(content := item.get("content")) is list else ():
+        if type(part) is dict and type(said := part.get("text")) is str:
+            text += said
+        elif type(part) is dict:
+            image = image or str(part.get("image_url", ""))
+    return Item(item.get("role") or kind, text, None, image)
 
 
 def reasoning_from(answer: Answer) -> Json | None:

@@ -126,6 +126,9 @@ class Storage(ABC):
     @abstractmethod
     def read(self, name: str) -> bytes: ...
 
+    def size(self, name: str) -> int:
+        return len(self.read(name))
+
     @abstractmethod
     def write(self, name: str, data: bytes | None) -> None:
         """While no process runs. None deletes the file."""

@@ -68,7 +68,8 @@ class Simulated(Storage):
     def restore(self, image: Image) -> None:
         files = dict(image.files)
         database = files.pop(DATABASE)
-        self.synced = {name: file.synced for name, file in files.items()}
+        # A number stands for so many first bytes, which spares each sync a copy of the log.
+        self.synced: dict[str, Synced | int] = {name: file.synced for name, file in files.items()}
         self.ticks = database.modified or 0
         self.hold({name: file.data for name, file in files.items()}, database.data)
 
@@ -83,13 +84,21 @@ class Simulated(Storage):
     def set_block_size(self, size: int | None) -> None:
         self.block = size
 
+    def on_disk(self, name: str) -> Synced:
+        synced = self.synced.get(name, NOTHING)
+        return Synced(self.read(name)[:synced]) if isinstance(synced, int) else synced
+
     def note_sync(self, name: str, process: int, fails: bool = False) -> None:
         synced = self.synced.get(name, NOTHING)
-        change = synced.failed_sync if fails else synced.sync
-        self.synced[name] = change(self.logs()[name], process)
+        if fails:
+            self.synced[name] = self.on_disk(name).failed_sync(self.read(name), process)
+        elif isinstance(synced, Synced) and synced.dropped:
+            self.synced[name] = synced.sync(self.read(name), process)
+        else:
+            self.synced[name] = self.size(name)
 
     def note_rewrite(self, name: str) -> None:
-        self.synced[name] = self.synced.get(name, NOTHING).written(0, len(self.logs()[name]))
+        self.synced[name] = self.on_disk(name).written(0, self.size(name))
 
     def note_rename(self, name: str, to: str) -> None:
         self.synced[to] = self.synced.pop(name, NOTHING)
@@ -123,8 +132,7 @@ class Simulated(Storage):
             self.points.reach(END)
 
     def unsynced(self) -> bool:
-        synced = self.synced.get
-        return any(data != synced(name, NOTHING).data for name, data in self.logs().items())
+        return any(data != self.on_disk(name).data for name, data in self.logs().items())
 
     def power_off(self, unsynced: str) -> None:
         if self.unsynced():
@@ -133,7 +141,7 @@ class Simulated(Storage):
     def image(self, *appended: str) -> Image:
         """An append makes its file."""
         logs = {**dict.fromkeys(appended, b""), **self.logs()}
-        files = {name: File(data, self.synced.get(name, NOTHING)) for name, data in logs.items()}
+        files = {name: File(data, self.on_disk(name)) for name, data in logs.items()}
         gist = tuple(self.connection.execute(GIST))
         files[DATABASE] = File(modified=self.ticks, gist=gist).holding(self.connection.serialize())
         names = {(ROOT, name): name for name in files}
@@ -160,21 +168,44 @@ class Simulated(Storage):
         return query(self.connection)
 
 
+class MemoryFiles(Mapping[str, bytes]):
+    """An append waits beside its file until the whole is needed, so that it copies nothing."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self.starts, self.ends = files, dict[str, bytes]()
+
+    def __getitem__(self, name: str) -> bytes:
+        self.starts[name] += self.ends.pop(name, b"")
+        return self.starts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.starts)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def size(self, name: str) -> int:
+        return len(self.starts[name]) + len(self.ends.get(name, b""))
+
+
 class MemoryDisk:
-    def __init__(self, files: dict[str, bytes], locks: dict[str, "MemoryDisk"]) -> None:
+    def __init__(self, files: MemoryFiles, locks: dict[str, "MemoryDisk"]) -> None:
         self.files, self.locks = files, locks
 
     async def names(self) -> list[str]:
-        return list(self.files)
+        return list(self.files.starts)
 
     async def size(self, name: str) -> int:
-        return len(self.files[name])
+        return self.files.size(name)
 
     async def read(self, name: str, start: int, end: int) -> bytes:
+        if name in self.files.ends and start >= (offset := len(self.files.starts[name])):
+            return self.files.ends[name][start - offset : max(end - offset, 0)]
         return self.files[name][start:end]
 
     async def append(self, name: str, data: bytes) -> None:
-        self.files[name] = self.files.get(name, b"") + data
+        self.files.starts.setdefault(name, b"")
+        self.files.ends[name] = self.files.ends.get(name, b"") + data
 
     async def sync(self, name: str) -> None:
         pass
@@ -183,7 +214,9 @@ class MemoryDisk:
         pass
 
     async def rename(self, name: str, to: str) -> None:
-        self.files[to] = self.files.pop(name)
+        self.files.starts[to] = self.files[name]
+        self.files.ends.pop(to, None)
+        del self.files.starts[name]
 
     async def lock(self, thread: str) -> bool:
         return self.locks.setdefault(thread, self) is self
@@ -211,8 +244,11 @@ class InMemory(Simulated):
         return self.files
 
     def hold(self, logs: dict[str, bytes], database: bytes) -> None:
-        self.files = logs
+        self.files = MemoryFiles(logs)
         self.connection.deserialize(database)
+
+    def size(self, name: str) -> int:
+        return self.files.size(name)
 
     def close(self) -> None:
         self.kill_all()

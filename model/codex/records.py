@@ -142,8 +142,11 @@ class LogFile(NamedTuple):
 def texts(item: Json) -> list[str]:
     """The text parts of a message."""
     content = item.get("content")
-    parts = content if isinstance(content, list) else []
-    return [p["text"] for p in parts if isinstance(p, dict) and isinstance(p.get("text"), str)]
+    found = []
+    for part in content if type(content) is list else ():
+        if type(part) is dict and type(text := part.get("text")) is str:
+            found.append(text)
+    return found
 
 
 def message(role: str, text: str) -> Json:
@@ -157,6 +160,8 @@ def is_contextual(item: Json) -> bool:
     if role not in ("user", "developer"):
         return False
     parts = [text.lower() for text in map(str.strip, texts(item)) if text.startswith(("<", "# "))]
+    if not parts:
+        return False
     if role == "developer":
         return any(text.startswith(start) for text in parts for start in DEVELOPER_MARKERS)
     return any(
@@ -167,8 +172,11 @@ def is_contextual(item: Json) -> bool:
 
 
 def is_summary(item: Json) -> bool:
+    return item.get("role") == "user" and reads_as_summary("".join(texts(item)))
+
+
+def reads_as_summary(text: str) -> bool:
     """Its notes start on a new line, so one line that merely opens alike is the user's."""
-    text = "".join(texts(item)) if item.get("role") == "user" else ""
     return text.startswith(SUMMARY_OPENING) and "\n" in text
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from rollcheck.model.calls import Strike
 from rollcheck.model.claims import Claims
 from rollcheck.model.invariants.registry import INVARIANTS, Invariant
-from rollcheck.model.records import plain
+from rollcheck.model.records import contrasted
 from rollcheck.model.results import NO_FAULT, Evidence
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.running.evidence import Recorder
@@ -105,7 +105,7 @@ class Checker:
         """Even if it was not asked for, as when nothing else can be checked without it."""
         self.checked.append(invariant)
         if expected != observed:
-            self.broken.setdefault(invariant, (plain(expected), plain(observed)))
+            self.broken.setdefault(invariant, contrasted(expected, observed))
             self.ever_broken[invariant] = None
 
     def note(self, what: str) -> None:

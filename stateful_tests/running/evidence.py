@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rollcheck.faults.lines import classify, decode, seam
 from rollcheck.model import calls
 from rollcheck.model.codex.observations import RowsSeen
-from rollcheck.model.codex.records import BAD, TERMINALS, LogFile, Record
+from rollcheck.model.codex.records import BAD, TERMINALS, Record
 from rollcheck.model.conversation import Thread
 from rollcheck.model.observations import Called, HistorySeen, ListingSeen
 from rollcheck.model.records import plain
@@ -24,7 +24,7 @@ class Recorder:
         self.step: int | None = None  # The one under way.
         self.timeline: list[Moment] = []
         self.thread: str | None = None  # The one last seen.
-        self.views: dict[str, dict[str, tuple[list[str], Sighting]]] = {}  # By thread and view.
+        self.views: dict[str, dict[str, tuple[Sequence[str], Sighting]]] = {}  # By thread and view.
         self.restarted: set[str] = set()
         self.growth: dict[str, Sizes] = {}  # By file.
         self.offsets: dict[str, int] = {}  # Stored positions read since the last moment, by thread.
@@ -68,31 +68,33 @@ class Recorder:
     def evidence(self) -> Evidence:
         views = self.views.get(self.thread or "", {})
         evidence = Evidence(self.timeline, stderr=self.store.stderr())
-        evidence.histories = {view: tokens for view, (tokens, _) in views.items()}
+        evidence.histories = {view: list(map(plain, tokens)) for view, (tokens, _) in views.items()}
         evidence.sightings = {view: sighting for view, (_, sighting) in views.items()}
-        for log in self._logs([self.thread] if self.thread else []):
-            evidence.log = log_lines(log.data, self.growth.get(log.name, []))[-LOG_LINES_MAX:]
+        for name in self._logs([self.thread] if self.thread else []):
+            data = self.store.storage.read(name)
+            evidence.log = log_lines(data, self.growth.get(name, []))[-LOG_LINES_MAX:]
             evidence.offset_projected = self.offsets.get(self.thread or "")
         return evidence
 
     def _add(self, moment: Moment) -> None:
         self.offsets.clear()
-        for log in self._logs(list(self.views)):
-            size, growth = len(log.data), self.growth.get(log.name, [])
+        for name in self._logs(list(self.views)):
+            size, growth = self.store.storage.size(name), self.growth.get(name, [])
             writer = next((at for reached, at in growth if reached >= size), len(self.timeline))
-            self.growth[log.name] = [*(each for each in growth if each[0] < size), (size, writer)]
+            self.growth[name] = [*(each for each in growth if each[0] < size), (size, writer)]
         self.timeline.append(moment)
 
     def _keep(self, thread: Thread, view: str, tokens: Sequence[str], during: bool = False) -> None:
         self.thread = thread.ref
         sighting = Sighting(len(self.timeline) - 1, during)
-        self.views.setdefault(thread.ref, {})[view] = [plain(token) for token in tokens], sighting
+        self.views.setdefault(thread.ref, {})[view] = tokens, sighting
 
-    def _logs(self, threads: list[str]) -> Iterator[LogFile]:
+    def _logs(self, threads: list[str]) -> Iterator[str]:
         """Each thread's own file."""
         if "rollout" in self.store.claims.capabilities:
-            for thread in threads:
-                yield from self.store.files.lineage(thread)[-1:]
+            files = self.store.files
+            names = files.storage.names(files.rollouts)
+            yield from filter(None, (files.own(thread, names) for thread in threads))
 
 
 def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLine]:

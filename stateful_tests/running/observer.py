@@ -44,12 +44,14 @@ class Observer:
 
     def look(self, store: Store, thread: Thread, called: Called, earlier: View | None) -> None:
         """After a call, at a loaded thread. `earlier` is its view from before."""
-        fresh = thread.since not in ("turn", "compaction")
+        fresh, due = thread.since not in ("turn", "compaction"), self._due(called.call)
+        if not due and thread.since == "turn" and len(thread.live) == 1 and not thread.behind:
+            return  # The next look sees all that this one would, but for the turn's own records.
         view = self._read(store, thread) if "live" in store.claims.capabilities else None
         if view and earlier and isinstance(called.call, Resume):
             self.checker.check(ResumeSeen(thread, earlier, view))
         growth = self.rollouts.update(store, thread)
-        if thread.listed and self._listing_due(called.call):
+        if thread.listed and due:
             if growth:
                 self.rollouts.see_rows(store, thread, growth)
             self._see_listing(store, thread, bool(growth and self.rollouts.stopped(store, growth)))
@@ -68,7 +70,7 @@ class Observer:
             self.views[thread.ref] = view
         return view
 
-    def _listing_due(self, call: Call) -> bool:
+    def _due(self, call: Call) -> bool:
         """Reading it all after every turn would make a long lead-up to a fault cost its square."""
         turns = self.model.turns
         if turns <= TURNS_READ or self.checker.faults or not isinstance(call, Converse | Resume):

@@ -15,6 +15,7 @@ from rollcheck.faults.storage.simulated import DATABASE
 from rollcheck.impl import ports
 from rollcheck.impl.files import FileDisk, SqliteDatabase
 from rollcheck.impl.logs import rollout_id
+from rollcheck.impl.paging import NO_LIMIT
 from rollcheck.impl.projector import SCHEMA
 from rollcheck.impl.session import INSTRUCTIONS, Session, TurnResult
 from rollcheck.impl.store import Store
@@ -161,7 +162,7 @@ class Reference(Adapter):
         cursor = int(request["cursor"]) if "cursor" in request else None
         descending = request.get("descending", False)
         turns = await self.store.page(thread, "thread_turns", cursor, size, descending)
-        said = await self.said(thread, size, descending)
+        said = await self.said(thread, size if cursor is None else NO_LIMIT - 1, descending)
         page: m.Page = {
             "turns": [{"id": r[2], "status": r[7], "items": said.get(r[2], [])} for r in turns.rows]
         }
@@ -170,7 +171,7 @@ class Reference(Adapter):
         return page
 
     async def said(self, thread: str, size: int, descending: bool) -> dict[str, list[m.Item]]:
-        """Each turn's items, paged as the turns are."""
+        """Each turn's items, in pages of this size."""
         page = await self.store.page(thread, "thread_items", None, size, descending)
         rows = page.rows
         while page.next_cursor is not None:

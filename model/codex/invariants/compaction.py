@@ -55,7 +55,7 @@ def checkpoint_equals_live(seen: CheckpointSeen) -> Compare:
 
 def _opens_turn(item: Item) -> bool:
     """Whether it is context or a prompt, which alone may follow a checkpoint in a request."""
-    return item.role in ("user", "developer") and not item.text.startswith(records.SUMMARY_OPENING)
+    return item.role in ("user", "developer") and not records.reads_as_summary(item.text)
 
 
 def _unstamped(item: Json) -> Json:

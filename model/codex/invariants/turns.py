@@ -175,8 +175,8 @@ def context_sent_once(seen: TurnSeen) -> Compare:
     before, after = seen.states
     if before.reference is None or before.world is None or seen.thread.untold:
         return None
-    told = ["".join(texts(item)) for item in before.history if _is_context(item)]
-    known = told and any(f"<cwd>{cwd}<" in told[-1] for cwd in _directories(before.world))
+    told = "".join(texts(next(filter(_is_context, reversed(before.history)), {})))
+    known = any(f"<cwd>{cwd}<" in told for cwd in _directories(before.world))
     if not known or any(request.kind == "summary" for request in seen.outcome.requests):
         return None
     written = [
