@@ -18,7 +18,7 @@ class Race(Step):
     projectors: int = choice(1, rare=(2,))
     first: int = choice(1, 3, rare=(2, 4, 5, 6, 7, 9, 13))
     then: int = choice(1, 4, 4, rare=(2, 3, 5, 6, 7, 9, 13))
-    stop: str = choice("caught-up", rare=("at-once", "after-round"), needs="commits")
+    stop: str = choice("caught-up", "at-once", rare=("after-round",), needs="commits")
 
     def run(self, runner: Runner) -> bool:
         rivals = Projectors(self.projectors, (self.first, self.then), self.stop)

@@ -178,7 +178,7 @@ class ListingIgnoresCut(Pager):
         return super().bounds(span._replace(cut=None), cursor, descending)
 
 
-@mutant("lost-race-not-retried", breaks="rows-equal-log", hard=True)
+@mutant("lost-race-not-retried", breaks="projection-catches-up", hard=True)
 class LostRaceNotRetried(Projector):
     """A projector that loses a race leaves the rest to the winner, which may have stopped."""
 

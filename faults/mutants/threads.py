@@ -112,8 +112,10 @@ class NamesCached(Logs):
         return self.known
 
     async def create(self, name: str, data: bytes) -> None:
-        self.known = None
-        await super().create(name, data)
+        try:
+            await super().create(name, data)
+        finally:
+            self.known = None
 
 
 @mutant("deleted-only-unlisted", breaks="deleted-stays-deleted")
@@ -143,5 +145,5 @@ class ArchiveSkipsFlush(Store):
     """A thread is archived while a failed append has left records queued."""
 
     async def archive(self, thread: str) -> None:
-        self.sessions[thread].writer.queue.clear()
-        await super().archive(thread)
+        del self.sessions[thread]
+        await self.logs.mark(thread, "archived")

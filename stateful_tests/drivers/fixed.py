@@ -5,11 +5,12 @@ A claim that could not be tested is no pass, and whether it was tested must not 
 
 import time
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
 
 from rollcheck.faults.deaths import Crash, Kill, PowerLoss, Sweep
 from rollcheck.faults.edits import DeleteProjection, ForeignTurn, JunkLine, TornLine, TornTail
 from rollcheck.faults.errors import Cancel, HookStop, IoError, ShortWrite, SummaryFails
-from rollcheck.faults.rivals import HandOver, Overlap, Overtaken, SecondWriter
+from rollcheck.faults.rivals import HandOver, Overlap, Overtaken, Race, SecondWriter
 from rollcheck.faults.surroundings import SetClock
 from rollcheck.model.calls import END
 from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
@@ -72,6 +73,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("second-writer", [Turn(), SecondWriter()]),
         ("", [Turn(), HandOver(), Turn(), HandOver(), Start(), Turn(), HandOver("exits"), Turn()]),
         ("concurrent-compaction", [*lead, Overtaken()]),
+        ("races", [Turn(), Race(Turn(), first=2), Race(Compact(), projectors=2, first=4)]),
         ("projection-file", [Turn(), Turn(), DeleteProjection()]),
         ("fork", [Turn(), Fork(), Turn(thread=1)]),
         ("", [Turn(), Fork(), GoBack(), Turn(), Fork()]),
@@ -136,11 +138,19 @@ def overlaps(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
             yield "", [Turn(), Overlap(Turn(), name)]
 
 
+def races(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
+    """Each schedule, where that is cheap. Few of them make a given projector lose at the end."""
+    if Race in menu.kinds and "stop" in (offered := menu.offered(Race)):
+        bursts = sorted(set(offered["first"].values))
+        for stop, first in product(dict.fromkeys(offered["stop"].values), bursts):
+            yield "", [Turn(), *(Race(Turn(), 1, first, then, stop) for then in bursts)]
+
+
 def due(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
     """The scenarios whose faults were asked for, each with its claim if the target makes it."""
     claims = claims_of(menu)
     written = scenarios(lead_to_compaction(menu.target))
-    for claim, steps in (*written, *failed_syncs(menu), *overlaps(menu)):
+    for claim, steps in (*written, *failed_syncs(menu), *overlaps(menu), *races(menu)):
         if selected(steps, menu.faults) and claim in (*claims, "", RETAINS):
             yield claim if claim in claims else "", list(steps)
 
