@@ -189,6 +189,8 @@ class Thread:
         self.failed |= outcome.status != "ok"
         if outcome.status == "ok" and outcome.saved and not idle:
             self.acknowledge()
+        if self.untold:  # Nothing is compared with its states, so nothing would ever narrow them.
+            self.live, self.behind, self.past = self.live[:1], self.behind[:1], self.past[:1]
 
     def stop(self, death: Death | None) -> None:
         """The process ended, cleanly if `death` is None."""

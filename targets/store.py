@@ -5,10 +5,11 @@ and in the storage. Each view goes with a capability, and is never read without 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from copy import copy
-from typing import Self
+from functools import partial
+from typing import Self, TypeVar
 
 from attrs import evolve
 
@@ -22,7 +23,19 @@ from rollcheck.targets.environment import masked
 from rollcheck.targets.files import Files
 from rollcheck.targets.player import Player
 
-PAGES_MAX = 1000
+T = TypeVar("T")
+PAGES_MAX = 10_000
+
+
+def paged(page: Callable[[str | None], tuple[list[T], str | None]]) -> list[T]:
+    """All that the pages hold, up to one whose cursor has come before."""
+    found: list[T] = []
+    cursor, seen = None, set[str | None]()
+    while cursor not in seen and len(seen) < PAGES_MAX:
+        seen.add(cursor)
+        more, cursor = page(cursor)
+        found += more
+    return found
 
 
 class Declined(Exception):
@@ -185,13 +198,7 @@ class Store(ABC):
 
     def listing(self, thread: str, size: int = 0, descending: bool = False) -> list[ListedTurn]:
         """Oldest first, however it was paged."""
-        turns: list[ListedTurn] = []
-        cursor = None
-        for _ in range(PAGES_MAX):
-            page, cursor = self.page(thread, size or self.page_size, descending, cursor)
-            turns += page
-            if cursor is None:
-                break
+        turns = paged(partial(self.page, thread, size or self.page_size, descending))
         return turns[::-1] if descending else turns
 
     def stderr(self) -> str:

@@ -106,6 +106,8 @@ class Fuzzer:
 
     def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
         for step in steps:
+            if done and self.run.over:  # A large scenario could go far past a limit of time.
+                return
             if not step.bulky or self.guide.bulky < BULKY_MAX:
                 done.append(step)
                 yield self.guide.swept(step, len(done))

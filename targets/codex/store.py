@@ -19,7 +19,7 @@ from rollcheck.targets.codex.client import Client
 from rollcheck.targets.codex.home import ARGUMENTS, PROVIDERS, REMOTE, Home
 from rollcheck.targets.codex.installation import Installation
 from rollcheck.targets.host import Host
-from rollcheck.targets.store import PAGES_MAX, Declined, Store
+from rollcheck.targets.store import Declined, Store, paged
 from rollcheck.targets.tables import shown
 
 HELLO = {
@@ -159,16 +159,13 @@ class CodexStore(Store):
         return {"modelProvider": REMOTE} if thread in self.remote or REMOTE in logged else {}
 
     def threads(self) -> list[str]:
-        found: list[str] = []
-        params: Json = {"modelProviders": list(PROVIDERS), "limit": THREADS_A_PAGE}
-        for _ in range(PAGES_MAX):
-            with self.reading("thread/list", (Declined, Gone)):
-                page = self.connected().request("thread/list", params)
-            found += [thread["id"] for thread in page["data"]]
-            params["cursor"] = page["nextCursor"]
-            if params["cursor"] is None:
-                break
-        return found
+        return paged(self._page_of_threads)
+
+    def _page_of_threads(self, cursor: str | None) -> tuple[list[str], str | None]:
+        params = {"modelProviders": list(PROVIDERS), "limit": THREADS_A_PAGE, "cursor": cursor}
+        with self.reading("thread/list", (Declined, Gone)):
+            page = self.connected().request("thread/list", params)
+        return [thread["id"] for thread in page["data"]], page["nextCursor"]
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> bool:
         with closing(self.client) if self.process else nullcontext():
