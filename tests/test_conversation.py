@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rollcheck.model.calls import ListedTurn, Outcome, Request, View
 from rollcheck.model.claims import Claims
 from rollcheck.model.conversation import Thread
-from rollcheck.model.retention import Unseen
+from rollcheck.model.retention import LOCAL, Unseen
 from rollcheck.model.script import ROLES, Item, Script
 from rollcheck.model.states import State, may_list
 from rollcheck.model.turns import Turning
@@ -103,11 +103,11 @@ SOME = st.lists(st.booleans(), min_size=5, max_size=5).map(lambda keep: tuple(co
 def test_a_free_compaction_may_keep_any_messages_but_remove_only_what_it_read(kept, read, place):
     unseen = Unseen(OLD, {"s4.0": read}, optional=False)
     shown = (*kept[:place], "s4.0", *kept[place:])
-    assert unseen.expected(shown, None, ()) == shown
+    assert unseen.expected(shown, None, {}, LOCAL) == shown
     assert set(unseen.uncovered(shown)) == set(OLD) - set(kept) - set(read)
     wrong = [kept, (*shown, "s4.0"), (*shown, "u9"), (*shown, *kept[:1]), ("s4.0", *kept[::-1])]
     for each in wrong[: 3 + min(len(kept), 2)]:
-        assert unseen.expected(each, None, ()) != each
+        assert unseen.expected(each, None, {}, LOCAL) != each
 
 
 def test_a_summary_stands_for_those_that_it_was_made_from():

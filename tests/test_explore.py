@@ -6,9 +6,9 @@ from rollcheck import api
 @pytest.mark.parametrize(
     ("bound", "states", "crash_states"),
     [
-        ({"depth": 3, "max_faults": 0}, [6, 30, 203], 0),
-        ({"depth": 1}, [274], 140),
-        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 997], 686),
+        ({"depth": 3, "max_faults": 0}, [6, 36, 300], 0),
+        ({"depth": 1}, [277], 140),
+        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 1103], 698),
     ],
 )
 def test_the_state_counts_of_small_bounds(bound, states, crash_states):

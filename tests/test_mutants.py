@@ -14,7 +14,7 @@ PUBLISHED = {
 
 def test_the_set_is_large_and_holds_the_published_failures():
     assert len(MUTANTS) >= 50
-    assert sum(mutant.hard for mutant in MUTANTS.values()) == 10
+    assert sum(mutant.hard for mutant in MUTANTS.values()) == 11
     assert set(MUTANTS) >= PUBLISHED
 
 

@@ -38,7 +38,8 @@ def test_an_unknown_capability_is_an_error(cli, tmp_path, source):
 
 def test_the_protocol_names_just_the_capabilities_that_an_adapter_can_declare():
     declared = {name for name, each in CAPABILITIES.items() if each.source == DECLARED}
-    assert set(get_args(messages.Capability)) == declared
+    once_declared = {"content:at-budget", "content:over-budget"}  # Version 1 of the protocol.
+    assert set(get_args(messages.Capability)) == declared | once_declared
 
 
 def test_capabilities_are_listed_under_their_first_name_too(cli):

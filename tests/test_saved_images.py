@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from rollcheck import api
 from rollcheck.faults.storage.durability import UNSYNCED, Synced
 from rollcheck.faults.storage.images import ROOT, File, Image
+from rollcheck.model.calls import Clock
 from rollcheck.model.claims import Claims
 from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
@@ -35,6 +36,7 @@ def image_of(image, threads=()):
     model = Threads(CLAIMS)
     model.followed, model.turns, model.texts = list(threads), 3, {"u1": "\ud83d"}
     model.interrupted, model.forfeit = True, any(each.forfeit for each in threads)
+    model.deleted, model.older, model.clock = ("d",), frozenset({"o"}), Clock(90, 5)
     return saved.SavedImage(image, Path("/rollcheck-1/store"), model, ["t"], ["kill"])
 
 
@@ -57,7 +59,8 @@ def test_the_model_comes_back_whole(tmp_path):
     unseen = Unseen(("u1", "a1"), {"s2.0": ("u1",)}, optional=True)
     turn = Told("3", ("u3", "a3"), (unseen,), 1, True, "completed", True)
     thread = Thread("t", CLAIMS, True, [State((unseen, "u3"), 1, (turn,), ("/a", "/b"))])
-    thread.past, thread.long, thread.shown = [State()], frozenset({"u1"}), ("u1",)
+    thread.past, thread.shown, thread.texts = [State()], ("u1",), {"u1": "\ud83d"}
+    thread.archived = thread.remote = True
     thread.established, thread.forfeit, thread.loaded, thread.since = True, True, False, "crash"
     image = image_of(Image.of({}), [thread])
     back = read_back(tmp_path, image)

@@ -81,7 +81,8 @@ class AskedModel(agents.Model):  # type: ignore[misc]
                 status="completed",
                 content=[text],
             )
-        return agents.ModelResponse([item], agents.Usage(), f"resp_{name}")
+        first = [_reasoning(answer["reasoning"], name)] if "reasoning" in answer else []
+        return agents.ModelResponse([*first, item], agents.Usage(), f"resp_{name}")
 
     def stream_response(self, *_: Any, **__: Any) -> Any:
         raise NotImplementedError("turns are not streamed")
@@ -110,7 +111,7 @@ class Sessions(Adapter):
             "version": VERSION,
             "capabilities": [
                 *("model", "tools", "summary-errors", "concurrent-compaction"),
-                *("content:over-budget", "content:at-budget", "content:lone-surrogate"),
+                *("delete", "reasoning", "content:image", "content:lone-surrogate"),
             ],
             "retains": "nothing",
             "second_writer": "shared",
@@ -135,14 +136,30 @@ class Sessions(Adapter):
         return {}
 
     async def turn(self, request: m.Turn) -> m.Ended:
-        session = self.sessions[request["thread"]]
-        return await _ended(agents.Runner.run(self.agent, request["user"], session=session))
+        session, said = self.sessions[request["thread"]], request["user"]
+        parts = [
+            {"type": "input_text", "text": said},
+            {"type": "input_image", "image_url": request.get("image"), "detail": "auto"},
+        ]
+        given = [{"role": "user", "content": parts}] if "image" in request else said
+        return await _ended(agents.Runner.run(self.agent, given, session=session))
 
     async def compact(self, request: m.Compact) -> m.Ended:
         return await _ended(self.sessions[request["thread"]].run_compaction({"force": True}))
 
     async def history(self, request: m.History) -> m.Shown:
         return {"items": _items(await self.sessions[request["thread"]].get_items())}
+
+    async def delete(self, request: m.Delete) -> m.Done:
+        await self.sessions.pop(request["thread"]).clear_session()
+        return {}
+
+
+def _reasoning(item: m.Item, name: str) -> Any:
+    summary = [{"type": "summary_text", "text": item["text"]}]
+    return responses.ResponseReasoningItem(
+        type="reasoning", id=f"rs_{name}", summary=summary, encrypted_content=item["signature"]
+    )
 
 
 def _due(decision: dict[str, Any]) -> bool:
@@ -169,6 +186,12 @@ def _item(item: dict[str, Any]) -> m.Item:
             return {"role": "call", "text": item["arguments"], "call_id": item["call_id"]}
         case "function_call_output":
             return {"role": "output", "text": item["output"], "call_id": item["call_id"]}
+        case "reasoning":
+            text, signature = item["summary"][0]["text"], item.get("encrypted_content") or ""
+            return {"role": "reasoning", "text": text, "signature": signature}
     content = item["content"]
-    text = content if isinstance(content, str) else "".join(part["text"] for part in content)
-    return {"role": item["role"], "text": text}
+    parts = [{"text": content}] if isinstance(content, str) else content
+    shown: m.Item = {"role": item["role"], "text": "".join(each.get("text", "") for each in parts)}
+    if "image_url" in parts[-1]:
+        shown["image"] = parts[-1]["image_url"]
+    return shown

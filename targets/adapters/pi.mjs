@@ -13,7 +13,8 @@ const root = process.argv[2];
 const cwd = "/"; // pi stores it, and resumes a session only if it exists.
 const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
 const origin = { api: "harness", provider: "harness", baseUrl: "none:" };
-const model = { ...origin, id: "harness", input: ["text"], cost, contextWindow: 1e6, maxTokens: 1e4 };
+const input = ["text", "image"];
+const model = { ...origin, id: "harness", input, cost, contextWindow: 1e6, maxTokens: 1e4 };
 const settings = { compaction: { enabled: false, keepRecentTokens: 1 }, retry: { enabled: false } };
 const STOPS = {
   ok: { stopReason: "stop" },
@@ -22,7 +23,9 @@ const STOPS = {
 };
 const REFUSED = /^(Nothing to compact|Already compacted|This session has not been saved)/;
 const SUMMARY = /^The conversation history [^\n]*\n\n<summary>\n(.*)\n<\/summary>$/s;
-const QUOTED = /\n\[(User|Assistant)\]: (.*?)(?=\n\n\[(?:User|Assistant)\]: |$)/gs;
+const ROLES = { User: "user", Assistant: "assistant", "Assistant thinking": "reasoning" };
+const SPEAKER = Object.keys(ROLES).join("|");
+const QUOTED = new RegExp(`\\n\\[(${SPEAKER})\\]: (.*?)(?=\\n\\n\\[(?:${SPEAKER})\\]: |$)`, "gs");
 
 const lines = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 const read = async () => JSON.parse((await lines.next()).value ?? "null");
@@ -37,10 +40,16 @@ const endingOf = (error) => error.match(/stand-in (failed|interrupted)$/)?.[1];
 // pi's providers leave out an answer that failed or was interrupted.
 function items(messages) {
   const sent = messages.filter(({ role, stopReason }) => role === "user" || stopReason === "stop");
-  return sent.map((message) => {
+  return sent.flatMap((message) => {
     const text = textOf(message);
     const summary = text.match(SUMMARY);
-    return summary ? { role: "summary", text: summary[1] } : { role: message.role, text };
+    if (summary) return { role: "summary", text: summary[1] };
+    const part = (type) => message.content.find((each) => each.type === type);
+    const [picture, thought] = [part("image"), part("thinking")];
+    const image = picture && `data:${picture.mimeType};base64,${picture.data}`;
+    const said = { role: message.role, text, image };
+    if (!thought) return said;
+    return [{ role: "reasoning", text: thought.thinking, signature: thought.thinkingSignature }, said];
   });
 }
 
@@ -49,16 +58,18 @@ function summarised(prompt) {
   const previous = prompt.match(/^<previous-summary>\n(.*)\n<\/previous-summary>$/ms);
   const [conversation] = prompt.split(/\n<\/conversation>\n|\n\n# Instructions\n/);
   const found = [...conversation.matchAll(QUOTED)];
-  const messages = found.map(([, role, text]) => ({ role: role.toLowerCase(), text }));
+  const messages = found.map(([, role, text]) => ({ role: ROLES[role], text }));
   return previous ? [{ role: "summary", text: previous[1] }, ...messages] : messages;
 }
 
 async function answer(messages) {
   if (request.op === "turn") write({ ask: "model", items: items(messages) });
   else write({ ask: "summary", items: summarised(textOf(messages.at(-1))) });
-  const { kind, text, tokens = 0 } = await read();
+  const { kind, text, reasoning, tokens = 0 } = await read();
   if (kind === "interrupt") void sessions.get(request.thread).abort();
   const content = kind === "ok" ? [{ type: "text", text }] : [];
+  if (reasoning)
+    content.unshift({ type: "thinking", thinking: reasoning.text, thinkingSignature: reasoning.signature });
   const usage = { ...cost, input: tokens, totalTokens: tokens, cost: { ...cost, total: 0 } };
   const from = { api: model.api, provider: model.provider, model: model.id };
   return { role: "assistant", content, ...from, usage, ...STOPS[kind], timestamp: Date.now() };
@@ -107,7 +118,7 @@ const operations = {
     folder = request.folder;
     const capabilities = [
       ...["model", "endings", "summary-errors", "fork", "fork-at-turn", "revert", "thread-list"],
-      ...["content:over-budget", "content:at-budget", "content:lone-surrogate"],
+      ...["reasoning", "content:image", "content:lone-surrogate"],
     ];
     return { protocol: 1, name: "pi", version, capabilities, second_writer: "shared", logs: "*.jsonl" };
   },
@@ -118,8 +129,9 @@ const operations = {
     await load({ sessionManager: pi.SessionManager.open(join(folder, thread), folder, cwd) });
     return {};
   },
-  async turn(session, { user }) {
-    await session.prompt(user);
+  async turn(session, { user, image }) {
+    const [, mimeType, data] = image?.match(/^data:(.*);base64,(.*)$/) ?? [];
+    await session.prompt(user, image && { images: [{ type: "image", mimeType, data }] });
     await setImmediate(); // 0.73.1 writes from a queue that `prompt` does not wait for.
     const error = session.state.errorMessage;
     const ending = error ? endingOf(error) : "completed";

@@ -32,6 +32,11 @@ def audition(store: ProtocolStore) -> None:
             legacy = _must(store, calls.Start(legacy=True)).thread or ""
             _turn(store, legacy, Script(3))
             _must(store, calls.RollBack(legacy, 1))
+        for capability, removal in (("archive", calls.Archive), ("delete", calls.Delete)):
+            if capability in claimed:
+                other = _must(store, calls.Start()).thread or ""
+                _turn(store, other, Script(6))
+                _must(store, removal(other))
     except ReadFailed as failed:
         raise store.blame("a read failed with no fault active", str(failed)) from None
     _turn(store, thread, Script(4))

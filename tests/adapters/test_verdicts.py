@@ -36,6 +36,14 @@ def test_a_broken_store_is_caught_by_the_fixed_scenarios(gate, name):
     assert violation.recurred == violation.replays
 
 
+def test_a_limit_is_found_and_bisected(gate):
+    result = api.check("python:stores:ShowsTheLast200", steps=40, stop_at_first=True)
+    [violation] = result.violations
+    assert violation.steps == [{"step": "repeat", "during": TURN, "times": 99}]
+    assert violation.expected[:3] == ["u1", "a1", "u2"]
+    assert violation.observed[:1] == ["u2"]
+
+
 def test_the_example_needs_the_sync_of_its_append(broken, gate, tmp_path):
     careless = tmp_path / "careless.py"
     careless.write_text(EXAMPLE.read_text().replace('"\\n")\n    sync(log)', '"\\n")'))
