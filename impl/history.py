@@ -47,13 +47,16 @@ def with_ids(items: list[Json], mint: Callable[[], str]) -> list[Json]:
 
 def paired(history: list[Json]) -> list[Json]:
     """What the model is sent: a call that never got its output is answered as aborted."""
-    answered = {item["call_id"] for item in history if item["type"] == "function_call_output"}
-    sent = []
-    for item in history:
+    sent, answered = [], set()
+    for item in reversed(history):  # Some models use an id again, so each output counts once.
+        if item["type"] == "function_call_output":
+            answered.add(item["call_id"])
+        elif item["type"] == "function_call":
+            if item["call_id"] not in answered:
+                sent.append(tool_output(item, "aborted"))
+            answered.discard(item["call_id"])
         sent.append(item)
-        if item["type"] == "function_call" and item["call_id"] not in answered:
-            sent.append(tool_output(item, "aborted"))
-    return sent
+    return sent[::-1]
 
 
 def tool_output(call: Json, output: str) -> Json:
