@@ -113,7 +113,7 @@ class Garble(Step):
 
 
 # In no focused machine: after it, only the log can say what is right.
-@step("foreign-turn", needs="foreign-records", fault=True, area="")
+@step("foreign-turn", needs="foreign-records", fault=True, area="", weight=4)
 class ForeignTurn(Step):
     """Append a turn as another release or agent would write it, from a few unusual records."""
 

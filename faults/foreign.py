@@ -13,6 +13,7 @@ WINDOW_ID = "00000000-0000-7000-9000-000000000001"
 ADDRESSES = {"author": "/root/a", "recipient": "/root", "other_recipients": []}
 LETTER = {**ADDRESSES, "content": "report", "trigger_turn": True}
 SUMMARY = message("user", f"{SUMMARY_OPENING}\nnotes")
+FALSY = {"x": {}, "zero": 0, "no": False, "list": [], "text": "", "new": {"gone": None}}
 ENCRYPTED = {"type": "compaction", "encrypted_content": "b3BhcXVl"}
 
 
@@ -81,6 +82,25 @@ PIECES: dict[str, Piece] = {
     "event-then-context": lambda turn: [("user_message", {"message": "again"}), _context(turn)],
     "start": lambda turn: [("task_started", {"turn_id": turn, "started_at": 5})],
     "end": lambda turn: [("task_complete", {"turn_id": turn, "error": {"message": "e"}})],
+    "respelled": lambda turn: [
+        ("event_msg", {"type": name, "turn_id": f"{turn}b"})
+        for name in ("turn_started", "turn_complete")
+    ],
+    "unfinished": lambda turn: [("task_started", {"turn_id": f"{turn}c"})],
+    "stray-end": _one("task_complete", {"turn_id": "other", "duration_ms": 0, "completed_at": 0}),
+    "abort": lambda turn: [("turn_aborted", {"turn_id": turn, "reason": "replaced"})],
+    "rewritten-item": _completed(("AgentMessage", "f", None), ("UserMessage", "f", None)),
+    "dated-items": lambda turn: [
+        (kind, payload | {"started_at_ms": at})
+        for at, name in ((0, "d"), (7, "e"))
+        for kind, payload in _completed(("Plan", name, None))(turn)
+    ],
+    "no-usage": _one("token_count", {"info": None}),
+    "empty-patches": _one("world_state", {"full": False, "state": FALSY}),
+    "annotated-checkpoint": _one(
+        "compacted",
+        {"message": "", "replacement_history": [SUMMARY], "replacement_history_metadata": [{}]},
+    ),
     "nameless-abort": _one("turn_aborted", {"reason": "replaced"}),
 }
 

@@ -27,14 +27,14 @@ class Race(Step):
 
 @step("second-writer", needs="second-writer", fault=True, area="reconstruction")
 class SecondWriter(Step):
-    """Another process resumes a loaded thread. If it may, each of the two then takes a turn."""
+    """Another process tries twice to resume a loaded thread. If it may, each takes a turn."""
 
     thread: int = thread_choice()
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
         with runner.rival(thread) as rival:
-            if rival is None or not rival.resume(thread):
+            if rival is None or not (rival.resume(thread) or rival.resume(thread)):
                 return rival is not None
             rival.converse(thread)
         runner.converse(thread)
@@ -59,13 +59,13 @@ class HandOver(Step):
 class Overlap(Step):
     """Hold an operation at a point, while another process makes whole calls and exits.
 
-    It resumes the same thread and takes a `turn` if it may, or only tries to `resume` it, or it
-    does `start` one. The first goes on once the other is done or waits, and either may fail.
+    It tries to `resume` the same thread and, if it may, to take a `turn`, `compact` or `revert`.
+    Or it does `start` one. The first goes on once the other is done or waits, and either may fail.
     """
 
     during: Step | None = operation("turn", "restart", "compact", "start", "fork", "revert")
     at: str = point()
-    other: str = choice("turn", "resume", "start")
+    other: str = choice("turn", "resume", "start", rare=("compact", "revert"))
 
     def run(self, runner: Runner) -> bool:
         return inject(runner, Overlapping(self.at, self.other), self.during)

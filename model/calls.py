@@ -74,6 +74,7 @@ Call = Start | Resume | Converse | Fork | Revert | RollBack | Delete | Archive |
 # and, from the second on, which occurrence within the call.
 
 END = "end"  # The instant of the reply, before anything is read.
+AFTER = "after"  # Any point, once another fault has struck the call.
 
 
 @frozen
@@ -119,7 +120,7 @@ class Overlapping:
     """Hold the call at a point, while another process does something else."""
 
     at: str
-    other: str  # turn or resume, on the call's thread, or start.
+    other: str  # turn, compact, revert or resume, on the call's thread, or start.
 
 
 @frozen

@@ -33,6 +33,10 @@ CAPABILITIES = {
     ),
     **{f"content:{name}": _content(name) for name in CONTENTS if name != "plain"},
     "content:image": Capability("stores an image with a prompt"),
+    "content:metadata": Capability(
+        "stores any call id, even a repeated one, any number of calls, long outputs and long paths",
+        needs="tools settings",
+    ),
     "crash-points": Capability("can be killed at a named point of a call", ALWAYS),
     "delete": Capability("deletes a thread"),
     "endings": Capability("a turn can fail or be interrupted", needs="model"),

@@ -176,6 +176,9 @@ class Thread:
             self.live = list(dict.fromkeys(self.live + self.behind))  # Its session may be gone.
             self.archived, self.loaded, self.since = True, False, "resume"
 
+    def revert(self, before: str, outcome: Outcome) -> None:
+        self.undo(lambda state: state.reverted(before), outcome)
+
     def undo(self, change: Change, outcome: Outcome) -> None:
         if outcome.status != "refused" or outcome.struck:
             self.change(change, certain=outcome.status == "ok")

@@ -6,7 +6,7 @@ from itertools import combinations
 from rollcheck.model.calls import Outcome
 from rollcheck.model.conversation import Thread
 from rollcheck.model.retention import Tokens
-from rollcheck.model.script import CWDS, Script, tokens_of
+from rollcheck.model.script import ANY_CWD, Script, tokens_of
 from rollcheck.model.states import State
 from rollcheck.model.turns import Turning
 
@@ -44,7 +44,7 @@ def interleaved(thread: Thread, first: Said, second: Said) -> None:
             old, new = state.history[:start], state.history[start:]
             if due.issubset(new):
                 parts = [t for t in new if t in theirs], [t for t in new if t not in theirs]
-                allowed += (state._replace(history=old + m, cwds=CWDS) for m in _mixed(*parts))
+                allowed += (state._replace(history=old + m, cwds=ANY_CWD) for m in _mixed(*parts))
     thread.leave(thread.live + allowed)
     thread.live, thread.behind = list(dict.fromkeys(allowed)), []
 
@@ -57,8 +57,7 @@ def _acknowledged(said: Said) -> bool:
 
 
 def _tokens(script: Script) -> list[str]:
-    prompt = [script.prompt_token] if script.user_text else []
-    return prompt + [token for move in script.moves for token in move.texts]
+    return [*script.said, *(token for move in script.moves for token in move.texts)]
 
 
 def _mixed(some: list[str], others: list[str]) -> Iterator[Tokens]:

@@ -29,6 +29,9 @@ ROLES = {
 TOKENS_LOW, TOKENS_HIGH = 10, 600_000  # Reported usage: below and above the compaction limit.
 DEFAULT_CWD = "/work/a"
 CWDS = ("/work/b", DEFAULT_CWD)
+LONG_CWD = "/work" + "/é &'" * 680  # Nearly all that a path can have.
+ANY_CWD = (*CWDS, LONG_CWD)
+ODD_CALLS = {"numeric-ids": 2, "reused-ids": 2, "long-output": 1, "many-calls": 35}  # How many.
 
 # A message by content class. The token takes the place of the first "@".
 CONTENTS = {
@@ -49,7 +52,9 @@ CONTENTS = {
     "like-a-summary": "Another language model started @",
     "like-a-notice": "<environment_context> @ is a tag",
     "like-a-record": '{"type":"session_meta","role":"summary","content":"@"}',
+    "json-list": '[{"a":"@"}]',
     "repeated": "@ yes",
+    "number": "42",  # It has no token, so only the store's own views can be compared.
     "empty": "",  # No text at all, so no token either.
     "lone-surrogate": "@ \ud83d",
     "over-budget": "@ " + "界x" * (USER_BUDGET + 100),
@@ -141,6 +146,7 @@ class Script:
     mishap: Mishap | None = None
     image: bool = False
     reasoning: bool = False
+    odd: str | None = None  # One of `ODD_CALLS`.
 
     @cached_property
     def prompt_token(self) -> str:
@@ -155,9 +161,19 @@ class Script:
         return compose(self.prompt_token, self.prompt or "empty")
 
     @property
+    def said(self) -> tuple[str, ...]:
+        """The prompt's token, if it has one."""
+        return (self.prompt_token,) if "@" in CONTENTS[self.prompt or "empty"] else ()
+
+    @property
+    def error(self) -> str:
+        """What a model that fails says."""
+        return CONTENTS[self.answer].replace("@", "failed")
+
+    @property
     def image_url(self) -> str | None:
         """A repeat has none, or it would be no repeat."""
-        return IMAGE if self.image and self.prompt != "repeated" else None
+        return IMAGE if self.image and self.said and self.prompt != "repeated" else None
 
     @cached_property
     def moves(self) -> tuple[Move, ...]:
@@ -166,8 +182,8 @@ class Script:
             return ()
         mid_turn = self.overflow == "tool"
         calls = [
-            self._call(f"{self.number}.{index}", mid_turn and index == 0)
-            for index in range(max(self.tools, mid_turn))
+            self._call(index, mid_turn and index == 0)
+            for index in range(max(self.tools, mid_turn, ODD_CALLS.get(self.odd or "", 0)))
         ]
         if self.ending != "completed":
             return (*calls, Move("fail" if self.ending == "failed" else "stall"))
@@ -175,13 +191,18 @@ class Script:
         text, reasoning = compose(self.answer_token, self.answer), self._reasoning(self.number)
         return (*calls, Move("answer", text, tokens=tokens, reasoning=reasoning))
 
-    def _call(self, name: str, overflows: bool) -> Move:
-        """A tool's output is never long, since an agent may cut one before it stores it."""
-        plain = self.answer in ("plain", "repeated", "empty", *LONG)
+    def _call(self, index: int, overflows: bool) -> Move:
+        """A tool's output is long only on request, since an agent may cut one."""
+        name = f"{self.number}.{index}"
+        plain = self.answer in ("plain", "repeated", "number", "empty", *LONG)
         output = f"#o{name}# done" if plain else compose(f"o{name}", self.answer)
+        output = compose(f"o{name}", "100-kb") if self.odd == "long-output" else output
+        ids = {"numeric-ids": "0" * index + str(self.number), "reused-ids": f"call_{index}"}
+        call_id = ids.get(self.odd or "", f"call_{name}")
         tokens = TOKENS_HIGH if overflows else TOKENS_LOW
-        arguments = f'{{"note":"#c{name}#"}}'
-        return Move("call", arguments, output, f"call_{name}", tokens, self._reasoning(name))
+        return Move(
+            "call", f'{{"note":"#c{name}#"}}', output, call_id, tokens, self._reasoning(name)
+        )
 
     def _reasoning(self, name: object) -> Item | None:
         if not self.reasoning:
@@ -191,7 +212,7 @@ class Script:
     @cached_property
     def texts(self) -> dict[str, str]:
         """All that the user, the model and the tools say, by token."""
-        texts = {self.prompt_token: self.user_text} if self.user_text else {}
+        texts = dict.fromkeys(self.said, self.user_text)
         if self.image_url:
             texts[self.prompt_token + ATTACHED] = self.image_url
         for move in self.moves:

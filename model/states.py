@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rollcheck.model.calls import ListedTurn
 from rollcheck.model.retention import Tokens, Unseen
-from rollcheck.model.script import CWDS, DEFAULT_CWD, Ending
+from rollcheck.model.script import ANY_CWD, DEFAULT_CWD, Ending
 
 
 class Told(NamedTuple):
@@ -67,7 +67,7 @@ class State(NamedTuple):
         if through is None:
             return self
         # A store may give the fork today's setting, or the one at the fork point.
-        return self.before(self.place(through) + 1)._replace(cwds=CWDS)
+        return self.before(self.place(through) + 1)._replace(cwds=ANY_CWD)
 
     def begun(self, turn_id: str | None, listable: Tokens, cwd: str | None) -> "State":
         turn = Told(turn_id, listable, self.history, self.window)

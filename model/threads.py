@@ -97,7 +97,7 @@ class Threads:
             if outcome.status != "ok" and not outcome.struck:
                 self.forget(thread)
         elif isinstance(call, calls.Revert):
-            thread.undo(lambda state: state.reverted(call.before), outcome)
+            thread.revert(call.before, outcome)
         elif isinstance(call, calls.RollBack):
             thread.undo(lambda state: state.rolled_back(call.turns), outcome)
         elif isinstance(call, calls.Archive):
@@ -226,6 +226,8 @@ class Threads:
             if isinstance(call, calls.Start):
                 self._create(called, ())
                 thread = self.followed[-1] if outcome.thread else None
+            elif isinstance(call, calls.Revert) and (thread := called.thread):
+                thread.revert(call.before, outcome)
             elif isinstance(call, calls.Converse):
                 if thread is None and held.thread and isinstance(held.call, calls.Converse):
                     self._note(held.call.script, held.outcome)

@@ -26,7 +26,6 @@ class Turning:
 
     def __init__(self, thread: Thread, script: Script, outcome: Outcome) -> None:
         self.thread, self.script, self.outcome = thread, script, outcome
-        self.said: Tokens = (script.prompt_token,) if script.user_text else ()
         self.moves = iter(script.moves)
         self.prompt: list[Change] = [] if script.prompt is None else [self._prompted]
         self.due: list[Change] = []  # What happens before the next request, if one comes.
@@ -37,8 +36,8 @@ class Turning:
         thread, script, outcome = self.thread, self.script, self.outcome
         if declined(script, outcome):
             return
-        answered = script.moves and script.moves[-1].text
-        listable = (*self.said, script.answer_token) if answered else self.said
+        answered = script.answer_token in script.texts
+        listable = (*script.said, script.answer_token) if answered else script.said
         # A turn that never ended may be missing, so its start stands for the state before it.
         thread.live = [state.begun(outcome.turn, listable, script.cwd) for state in thread.live]
         begun = len(thread.behind)
@@ -114,7 +113,7 @@ class Turning:
         return states
 
     def _prompted(self, state: State) -> State:
-        return state.prompted(self.said)
+        return state.prompted(self.script.said)
 
     def _compacted(self, summaries: dict[str, Tokens], state: State) -> State:
         thread, policy = self.thread, self.thread.claims.retains

@@ -3,12 +3,12 @@
 from rollcheck.model import calls
 from rollcheck.model.conversation import Thread
 from rollcheck.model.runner import Runner
-from rollcheck.model.script import CONTENTS, CWDS, LONG, Ending
+from rollcheck.model.script import CONTENTS, CWDS, LONG, LONG_CWD, ODD_CALLS, Ending
 from rollcheck.model.step import Step, choice, operation, step, thread_choice
 
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
 MESSAGES = ["cjk", "repeated", *ODD_CONTENTS]  # Two are favoured.
-ODD_SUMMARIES = [each for each in ODD_CONTENTS if each not in ("repeated", "empty")]
+ODD_SUMMARIES = [each for each in ODD_CONTENTS if each not in ("repeated", "number", "empty")]
 NON_ASCII = dict.fromkeys(("cjk", "emoji"), "text=non-ascii")
 COMPACTION = dict.fromkeys(("tool", "answer"), "compaction")
 
@@ -55,9 +55,12 @@ class Turn(Step):
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
     image: bool = choice(False, rare=(True,), needs="content:image")
     reasoning: bool = choice(False, rare=(True,), needs="reasoning")
+    odd: str | None = choice(None, rare=(*ODD_CALLS, "long-cwd"), needs="content:metadata")
 
     def run(self, runner: Runner) -> bool:
         options = self.changed()
+        if self.odd == "long-cwd":
+            options["cwd"] = LONG_CWD
         return _taken(runner.converse(runner.thread(options.pop("thread", 0)), **options))
 
     def shape(self) -> Step:

@@ -19,8 +19,9 @@ STEPS_MAX = 10_000
 NESTING_MAX = 8
 NUMBER_MAX = 1000
 POINT = re.compile(
-    r"(end|log\.(?:append|sync|rewrite|rename|read|size|list|lock|create|empty|allocate|truncate"
-    r"|unlink)|db\.\w+|model\.(?:respond|summarise)|tool\.call|hook|event)(?::(\S+?))?(#[1-9]\d{0,5})?"
+    r"(end|after|log\.(?:append|sync|rewrite|renamed?|read|size|list|lock|create|empty|allocate"
+    r"|truncate|unlink)|db\.\w+|model\.(?:respond|summarise)|tool\.call|hook|event)"
+    r"(?::(\S+?))?(#[1-9]\d{0,5})?"
 )
 APPENDS = [*wire.RECORDS, *wire.EVENTS, "draft", "repair"]
 SAVED = Path(__file__).parent / "scenarios"

@@ -9,7 +9,7 @@ from rollcheck.model.errors import HarnessError
 
 # These say where programs and libraries are, and in which version and language.
 KEPT = """
-    PATH LANG LC_ALL LC_CTYPE TZ LD_LIBRARY_PATH PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX
+    PATH LANG LC_ALL LC_CTYPE LD_LIBRARY_PATH PYTHONPATH PYTHONHOME VIRTUAL_ENV CONDA_PREFIX
     NODE_PATH JAVA_HOME GOROOT DOTNET_ROOT GEM_HOME GEM_PATH PYENV_VERSION NODENV_VERSION
     RBENV_VERSION RUSTUP_TOOLCHAIN UV_PYTHON UV_PROJECT_ENVIRONMENT
 """
@@ -30,6 +30,7 @@ TOOLCHAINS = {
 }
 CACHES = ("DENO_DIR", "GOCACHE", "NODE_COMPILE_CACHE", "UV_CACHE_DIR", "npm_config_cache")
 OFFLINE = {"UV_OFFLINE": "1", "npm_config_offline": "true", "npm_config_update_notifier": "false"}
+ZONE = {"TZ": "NST+3:30"}  # Far from UTC, so that a mix-up shows. The same on every machine.
 SCRATCH = {
     "HOME": "home",
     "TMPDIR": "tmp",
@@ -60,7 +61,8 @@ def for_toolchains(cache: Path) -> dict[str, str]:
         n: str(home / path) for n, path in TOOLCHAINS.items() if os.path.isdir(home / path)
     }
     kept = {name: os.environ[name] for name in (*KEPT.split(), *TOOLCHAINS) if name in os.environ}
-    return installed | kept | OFFLINE | {name: str(cache / name.lower()) for name in CACHES}
+    caches = {name: str(cache / name.lower()) for name in CACHES}
+    return installed | kept | OFFLINE | ZONE | caches
 
 
 def for_scratch(root: Path) -> dict[str, str]:

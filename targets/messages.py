@@ -27,6 +27,7 @@ Capability = Literal[
     "auto-compaction",
     "reasoning",
     "content:image",
+    "content:metadata",
     "content:empty",
     "content:over-budget",
     "content:at-budget",

@@ -44,7 +44,8 @@ class Player:
             return {"kind": "ok", "text": text, "tokens": TOKENS_LOW}
         move = next(self.moves, None)
         if move is None or move.kind in ("fail", "stall"):
-            return move and (FAIL if move.kind == "fail" else INTERRUPT)
+            failure: Answer = {"kind": "fail", "text": script.error}
+            return move and (failure if move.kind == "fail" else INTERRUPT)
         answer: Answer = {"kind": "ok", "text": move.text, "tokens": move.tokens}
         if move.kind == "call":
             answer |= {"kind": "call", "call_id": move.call_id, "output": move.output}

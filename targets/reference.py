@@ -4,6 +4,7 @@ It gets the same requests as any adapter, by plain calls. Its points are its awa
 """
 
 import asyncio
+import sqlite3
 from collections import deque
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextlib import suppress
@@ -34,7 +35,7 @@ from rollcheck.targets.store import Store
 Task = Coroutine[Any, Any, None]
 Schedule = Callable[[Sequence[Task]], None]
 STORAGE_ALLOWS = GATED | {"block-size", "clock", "commits", "fingerprint", "races"}
-EXPECTED = (ports.StoreError, OSError, asyncio.CancelledError)
+EXPECTED = (ports.StoreError, OSError, sqlite3.Error, asyncio.CancelledError)
 PLAIN = (int, str, tuple, list, dict, deque)
 
 

@@ -39,10 +39,19 @@ def shown_json(item_json: str) -> tuple[str | None, str]:
 def stored_rows(db: sqlite3.Connection, name: str) -> Rows:
     """All that is stored of the log with this file name."""
     key = rollout_id(name)
-    rows = Rows(stored_position(db, key), {row.turn_id: row for row in turn_rows(db, key)}, {})
+    rows = Rows(stored_position(db, key), {}, {})
+    for turn in turn_rows(db, key, error="error_json"):  # SQLite's own JSON ends a text at a NUL.
+        rows.turns[turn.turn_id] = turn._replace(error=_message(turn.error)) if turn.error else turn
     for row in item_rows(db, key):
         rows.items.setdefault(row.turn_id, {})[row.item_id] = row
     return rows
+
+
+def _message(error_json: str) -> Any:
+    try:
+        return orjson.loads(error_json).get("message")
+    except (ValueError, AttributeError):
+        return f"(no error: {error_json!r:.60})"
 
 
 def stored_position(db: sqlite3.Connection, key: str, cast: bool = False) -> Position | None:

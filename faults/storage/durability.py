@@ -42,26 +42,29 @@ class Synced(NamedTuple):
     size: int | None = None  # The least that it has been truncated to since.
     dropped: tuple[tuple[int, bytes], ...] = ()  # Pages that a failed sync gave up, by offset.
     process: int = 0  # Whose sync that was.
+    page: int = PAGE
 
     def sync(self, data: bytes, process: int) -> "Synced":
         if not self.dropped or process != self.process:
             return Synced(data)
         # A page that has changed was written since, if only through `mmap`.
-        dropped = tuple((at, page) for at, page in self.dropped if data[at : at + PAGE] == page)
+        dropped = tuple(
+            (at, page) for at, page in self.dropped if data[at : at + self.page] == page
+        )
         old = self.data[: self.size]
         for at, page in dropped:
             data = overwritten(data, at, old[at : at + len(page)].ljust(len(page), b"\0"))
-        return Synced(data, None, dropped, process)
+        return Synced(data, None, dropped, process, size)
 
-    def failed_sync(self, data: bytes, process: int) -> "Synced":
-        dirty = changed_blocks(self.data[: self.size], data, PAGE)
-        dropped = tuple((at, data[at : at + PAGE]) for at in dirty)
-        return self._replace(dropped=dropped, process=process)
+    def failed_sync(self, data: bytes, process: int, page: int = PAGE) -> "Synced":
+        dirty = changed_blocks(self.data[: self.size], data, page)
+        dropped = tuple((at, data[at : at + page]) for at in dirty)
+        return self._replace(dropped=dropped, process=process, page=page)
 
     def written(self, start: int, end: int) -> "Synced":
         if not self.dropped:
             return self
-        spared = (each for each in self.dropped if not start - PAGE < each[0] < end)
+        spared = (each for each in self.dropped if not start - self.page < each[0] < end)
         return self._replace(dropped=tuple(spared))
 
     def written_through(self, data: bytes, start: int, end: int) -> "Synced":

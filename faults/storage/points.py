@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from rollcheck.faults.storage.images import Image, Write
-from rollcheck.model.calls import END, EveryCrash, Fault, Interlude, Projectors, Strike
+from rollcheck.model.calls import AFTER, END, EveryCrash, Fault, Interlude, Projectors, Strike
 
 FLOAT = re.compile(rb'": ?-?\d+\.\d')
 
@@ -17,11 +17,14 @@ class Countdown:
         self.strike, self.name = strike, strike.point
         self.left = int(strike.at.partition("#")[2] or 1)
 
-    def ends_at(self, point: str) -> bool:
+    def ends_at(self, point: str, struck: bool) -> bool:
         kind = point.partition(":")[0]
         if self.left == 0:
             return self.strike.lasting and kind == self.name.partition(":")[0]
-        self.left -= self.name in (point, kind)
+        if self.strike.point != AFTER:
+            self.left -= self.name in (point, kind)
+        elif struck:
+            self.left, self.name = self.left - 1, point
         return self.left == 0
 
 
@@ -115,7 +118,7 @@ class Points:
         return interlude
 
     def _due(self, point: str) -> list[Strike]:
-        return [each.strike for each in self.countdowns if each.ends_at(point)]
+        return [each.strike for each in self.countdowns if each.ends_at(point, bool(self.marked))]
 
     def shown(self) -> tuple[str, ...]:
         shown = self.passed[:]

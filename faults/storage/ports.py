@@ -58,7 +58,9 @@ class PointedPorts:
             if append:
                 finished(self.disk.append(append[0], torn(append[1], strike.cut)))
             if strike.effect == "error":
-                raise OSError(errno.EIO, "injected I/O error")
+                if point.startswith("db."):
+                    raise sqlite3.OperationalError("injected I/O error")
+                raise OSError(errno.ENOSPC if append else errno.EIO, "injected I/O error")
             raise Killed if strike.death else asyncio.CancelledError
 
     async def give_way(self) -> None:
@@ -118,6 +120,7 @@ class PointedPorts:
         await self.at("log.rename")
         await self.disk.rename(name, to)
         self.storage.note_rename(name, to)
+        await self.at("log.renamed")  # The folder's sync, which can fail too.
 
     async def lock(self, thread: str) -> bool:
         await self.at("log.lock")

@@ -32,6 +32,7 @@ CHANGING = ("log.append", "log.sync", "log.rename", "db.commit")
 GIST = """SELECT * FROM thread_history_projection_state
     UNION ALL SELECT '', (SELECT count(*) FROM thread_turns), (SELECT count(*) FROM thread_items)"""
 NOTHING = Synced()
+PAGE = 64  # Less than a line, or the next append would hide what a failed sync has dropped.
 
 
 @cache
@@ -91,7 +92,7 @@ class Simulated(Storage):
     def note_sync(self, name: str, process: int, fails: bool = False) -> None:
         synced = self.synced.get(name, NOTHING)
         if fails:
-            self.synced[name] = self.on_disk(name).failed_sync(self.read(name), process)
+            self.synced[name] = self.on_disk(name).failed_sync(self.read(name), process, PAGE)
         elif isinstance(synced, Synced) and synced.dropped:
             self.synced[name] = synced.sync(self.read(name), process)
         else:

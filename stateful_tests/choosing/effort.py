@@ -19,6 +19,7 @@ class Effort(NamedTuple):
     examples: int  # Of each machine under pytest.
     candidates: int  # Steps that are weighed for each one that is run.
     longest: int  # Steps of a fresh scenario. Shrinking costs the square.
+    stutter: int  # How often it now and then repeats a step of any kind.
     check_images: float  # Crash images for each step of a `check`,
     fuzz_images: float  # and of a campaign,
     opening_steps: int  # after this many, which find most bugs of logic and get few images.
@@ -35,20 +36,22 @@ LAVISH = Effort(
     examples=100,
     candidates=4,
     longest=14,
-    check_images=0.45,
+    stutter=17,
+    check_images=0.3,
     fuzz_images=12,
     opening_steps=3000,
     idle_sweeps=0.7,
     second_looks=range(8),
     then_every=16,
-    check_sizes=Sizes(turns=130, windows=34, threads=130, depth=34),
-    fuzz_sizes=Sizes(turns=515, windows=260, threads=260, depth=130),
+    check_sizes=Sizes(turns=260, windows=66, threads=260, depth=66),
+    fuzz_sizes=Sizes(turns=515, windows=260, threads=520, depth=130),
     large_apart=250,
 )
 THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     examples=25,
     candidates=12,
     longest=8,
+    stutter=2,
     check_images=0.15,
     fuzz_images=0.5,
     opening_steps=0,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, cycle
 
 from rollcheck.faults.edits import DeleteProjection
+from rollcheck.faults.errors import FullDisk
 from rollcheck.faults.surroundings import BlockSize
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.effort import Sizes
@@ -32,6 +33,7 @@ def _large(sizes: Sizes) -> list[list[Step]]:
         [Repeat(Fork(), sizes.depth)],
         [Repeat(Revert(), sizes.depth), Turn()],
         [Turn(), Fork(), Fork(), Fork(), Repeat(Fork(thread=3), sizes.depth)],  # Of one thread.
+        [Turn(), FullDisk(Turn(), 0), Repeat(Start(), sizes.threads // 2)],  # The first is unsaved.
         [Start(legacy=True), Repeat(Turn(), sizes.turns), Revert()],
         [Turn(), Compact(), Repeat(Turn(tools=2), sizes.turns // 3)],
     ]

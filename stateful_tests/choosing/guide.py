@@ -11,7 +11,7 @@ from itertools import combinations
 from math import sqrt
 from random import Random
 
-from rollcheck.faults.deaths import Sweep
+from rollcheck.faults.deaths import PowerLoss, Sweep
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.choosing.chooser import Chooser, Swarm, T
 from rollcheck.stateful_tests.choosing.effort import Effort
@@ -50,6 +50,17 @@ class Guide:
             kinds = [k for k in (Turn, Turn, Compact, Fork, Revert) if k in self.menu.kinds]
             for kind in Turn, *self.random.choices(kinds, k=self.random.randint(1, 3)):
                 yield self.take(self.menu.choose(kind, chooser), setting())
+
+    def sequels(self, step: Step, chooser: Chooser, struck: Sequence[str]) -> list[Step]:
+        """What a user does after a step, or what would show its harm before it can heal."""
+        roll, (*_, operation) = self.random.random(), step.chain()
+        if roll < 0.4 and PowerLoss in self.menu.kinds and any(".sync" in at for at in struck):
+            return [PowerLoss()]
+        if roll < 0.2 and struck:
+            return [self.menu.choose(type(operation), chooser)]
+        if roll > 0.94 and not step.bulky:
+            return [step] * (self.effort.stutter if roll > 0.994 else 1)
+        return []
 
     def best(self, kinds: Iterable[type[Step]], chooser: Chooser, setting: str) -> Step:
         """From one candidate of each kind given."""

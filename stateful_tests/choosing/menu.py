@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from rollcheck.faults.edits import DeleteProjection
-from rollcheck.faults.surroundings import BlockSize
-from rollcheck.model.calls import END
+from rollcheck.faults.surroundings import BlockSize, SetClock
+from rollcheck.model.calls import AFTER, END
 from rollcheck.model.claims import Policy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import STEPS, Argument, Step
@@ -17,6 +17,7 @@ from rollcheck.targets.base import Target
 
 S = TypeVar("S", bound=Step)
 NESTING_MAX = 2
+HANDLER_POINTS = 8
 # Points that the state of a thread decides, which a rehearsal on a healthy one does not pass.
 OCCASIONAL = ("log.append:repair", "log.append:compacted", "model.summarise", "log.append#2")
 
@@ -70,6 +71,8 @@ class Menu:
                 steps.append(DeleteProjection(policy))
         if BlockSize in self.kinds and chooser.pick("opening.block", (False, True)):
             steps.append(self.choose(BlockSize, chooser))
+        if SetClock in self.kinds and chooser.pick("opening.clock", (False,), (True,)):
+            steps.append(SetClock("still"))
         able = self.capabilities
         legacy = "legacy" in able and chooser.pick("opening", (False, False, True))
         remote = "remote-compaction" in able and chooser.pick("opening.remote", (False, True))
@@ -123,7 +126,12 @@ class Menu:
         if not names or fault.deadly:
             names.append(END)
         name = chooser.pick(f"{fault.name}.{argument}", names, occasional)
-        nth = chooser.pick("nth", range(1, counts.get(name, 1) + 1))
+        # What goes wrong before a point's last occurrence, the next often puts right.
+        last = counts.get(name, 1)
+        nth = chooser.pick("nth", [*range(1, last + 1), *[last] * (last // 2)])
+        around = during.fault and prefixes == ("",) and "at" in during.arguments
+        if around and chooser.pick("handler", (False, True)):  # It meets the other's aftermath.
+            name, nth = AFTER, chooser.pick("handler.nth", range(1, HANDLER_POINTS + 1))
         return name if nth == 1 else f"{name}#{nth}"
 
     def rehearse_after(self, steps: Sequence[Step]) -> None:

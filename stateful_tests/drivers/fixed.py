@@ -104,6 +104,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("foreign-records", [Turn(), ForeignTurn()]),
         ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
         ("reasoning", [Turn(reasoning=True), Restart(), Turn()]),
+        ("content:metadata", [*(Turn(odd=each) for each in Turn.arguments["odd"].rare), Fork()]),
         ("content:image", [Turn(image=True), Restart(), Turn()]),
         *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
     ]
@@ -132,10 +133,15 @@ def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
 
 
 def overlaps(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
-    """Another process's turn, before each kind of point in a turn."""
-    if Overlap in menu.kinds and menu.target.claims.second_writer == "shared":
+    """Another process's change: before each kind of point in a shared turn, or before a lock."""
+    if Overlap not in menu.kinds:
+        return
+    if menu.target.claims.second_writer == "shared":
         for name in [name for name in menu.points(Turn()) if name != END][:OVERLAPS_MAX]:
             yield "", [Turn(), Overlap(Turn(), name)]
+    if "log.lock" in menu.points(Restart()):
+        for other in ("turn", "compact", "revert"):
+            yield "", [Turn(), Turn(), Overlap(Restart(), "log.lock", other), Turn()]
 
 
 def races(menu: Menu) -> Iterator[tuple[str, list[Step]]]:

@@ -73,6 +73,7 @@ class Fuzzer:
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
+        self.struck: list[str] = []  # The points, in its last step.
 
     def try_one(self) -> None:
         run, chooser = self.run, self.guide.begin()
@@ -130,6 +131,8 @@ class Fuzzer:
             if ambient and step.sweepable:
                 step = self.menu.choose(ambient, chooser, during=step)
             yield guide.take(step, self.setting)
+            for sequel in guide.sequels(step, chooser, self.struck):
+                yield guide.take(sequel, self.setting)
 
     def variation(self, chooser: Swarm) -> list[Step]:
         random, entries = self.random, self.corpus.entries
@@ -160,7 +163,8 @@ class Fuzzer:
     def watch(self, execution: Execution, step: Step) -> None:
         chain = [nested for nested in step.chain() if not isinstance(nested, Sweep)]
         names = [nested.name for nested in chain]
-        struck = [f"{point}!" for point in execution.checker.struck]
+        self.struck = execution.checker.struck
+        struck = [f"{point}!" for point in self.struck]
         seen = [
             f"{self.previous} {names[0]} {self.setting}",
             f"{names} {struck[-1:]} {getattr(chain[0], 'cut', '')}"

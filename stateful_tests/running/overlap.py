@@ -17,7 +17,8 @@ class Rival:
     def __init__(
         self, fault: Overlapping, store: Store, model: Threads, thread: Thread | None, held: Call
     ) -> None:
-        self.fault, self.first, self.held, self.script = fault, store, held, model.script()
+        self.fault, self.first, self.held = fault, store, held
+        self.script = model.script(prompt=None if fault.other == "compact" else "plain")
         sound = (
             thread and thread.saved and not (thread.archived or thread.outdated or thread.forfeit)
         )
@@ -31,29 +32,34 @@ class Rival:
     def _act(self) -> None:
         if self.thread is None:
             ref = self._call(calls.Start()).thread
+            if ref and self.script.prompt:
+                self._call(calls.Converse(ref, self.script))
         else:
             resumed = self._call(calls.Resume(self.thread.ref)).status == "ok"
-            ref = self.thread.ref if resumed and self._may_write(self.thread) else None
-        if ref:
-            self._call(calls.Converse(ref, self.script))
+            if resumed and (change := self._change(self.thread)):
+                self._call(change)
         self.store.stop(None)
 
     def _call(self, call: Call) -> Outcome:
         self.made.append((call, self.store.call_beside(call)))
         return self.made[-1][1]
 
-    def _may_write(self, thread: Thread) -> bool:
-        held, claims = self.held, self.store.claims
-        if self.fault.other != "turn":
-            return False
-        if not isinstance(held, calls.Converse):
-            return isinstance(held, calls.Resume) and not thread.loaded
+    def _change(self, thread: Thread) -> Call | None:
+        held, claims, other = self.held, self.store.claims, self.fault.other
+        converse = calls.Converse(thread.ref, self.script)
+        if isinstance(held, calls.Resume) and not thread.loaded:
+            if other == "revert" and "revert" in claims.capabilities and not thread.legacy:
+                ended = [] if thread.untold or thread.damaged else thread.ended_turns()
+                return calls.Revert(thread.ref, ended[-1]) if ended else None
+            compacts = other == "compact" and claims.summarises_all
+            has_history = all(state.history for state in thread.live)
+            return converse if other == "turn" or (compacts and has_history) else None
+        if other != "turn" or not isinstance(held, calls.Converse):
+            return None
         if claims.second_writer != "shared" or len(thread.live) > 1 or thread.live[0].unseen:
-            return False
-        asked = bool(self.first.player.requests)
-        return bool(held.script.prompt) or (
-            asked and "concurrent-compaction" in claims.capabilities
-        )
+            return None
+        asked = bool(self.first.player.requests) and "concurrent-compaction" in claims.capabilities
+        return converse if held.script.prompt or asked else None
 
     def observations(self) -> list[Called]:
         """An error is allowed. A hang is not, nor a resume of a thread that the first holds."""

@@ -190,7 +190,7 @@ class StoreRunner(Runner):
         beside = rival.observations()
         for seen in beside:
             self.checker.check(seen)
-        if called.thread and any(isinstance(each.call, calls.Converse) for each in beside):
+        if called.thread and not all(isinstance(each.call, calls.Resume) for each in beside):
             self.observer.forget(called.thread)
         if (taken := self.model.overlap(called, beside)) and called.outcome.death:
             self.stop(called.outcome.death)

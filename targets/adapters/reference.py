@@ -72,7 +72,7 @@ class AskingAgent:
         if answer["kind"] == "interrupt":
             raise CancelledError
         if answer["kind"] == "fail":
-            raise ports.ModelError("the model failed")
+            raise ports.ModelError(answer["text"])
         return answer
 
     async def complete(self, kind: Any, prompt: ports.Prompt) -> ports.Reply:

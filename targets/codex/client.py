@@ -12,7 +12,7 @@ from rollcheck.model.errors import HarnessError
 from rollcheck.model.records import Json
 from rollcheck.targets.child import Child
 from rollcheck.targets.codex import events, model_server
-from rollcheck.targets.player import FAIL, INTERRUPT, Player
+from rollcheck.targets.player import INTERRUPT, Player
 from rollcheck.targets.store import Declined
 
 INVALID_REQUEST = -32600
@@ -101,7 +101,7 @@ class Client:
         answer = request and player.model(request)
         if answer is INTERRUPT:
             self.interrupting = True
-        elif not (request and answer) or answer is FAIL or player.script is None:
+        elif not (request and answer) or answer["kind"] == "fail" or player.script is None:
             model_server.refuse(peer)
         else:
             self.output = answer.get("output", "")
