@@ -11,6 +11,7 @@ from rollcheck.model.step import Step, choice, step
 SECONDS_BACK = 90_000
 
 
+# Bulky, since a program that runs under libfaketime cannot be forked and so starts slowly.
 @step("clock", needs="clock", fault=True, area="reconstruction", bulky=True)
 class SetClock(Step):
     """The wall clock steps back by 25 hours or stands still: now, or in the middle of a turn."""

@@ -115,6 +115,10 @@ class Step:
         chain = list(self.chain())
         return chain[-1].strikable and not any(step.deadly for step in chain)
 
+    @property
+    def holds_bulk(self) -> bool:
+        return any(step.bulky for step in self.chain())
+
     def requires(self) -> set[str]:
         return {capability for step in self.chain() for capability in step.requires_itself()}
 

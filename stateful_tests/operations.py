@@ -3,7 +3,7 @@
 from rollcheck.model import calls
 from rollcheck.model.conversation import Thread
 from rollcheck.model.runner import Runner
-from rollcheck.model.script import CONTENTS, CWDS, LONG, LONG_CWD, ODD_CALLS, Ending
+from rollcheck.model.script import CONTENTS, CWDS, LONG, LONG_CWD, Ending
 from rollcheck.model.step import Step, choice, operation, step, thread_choice
 
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
@@ -55,12 +55,10 @@ class Turn(Step):
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
     image: bool = choice(False, rare=(True,), needs="content:image")
     reasoning: bool = choice(False, rare=(True,), needs="reasoning")
-    odd: str | None = choice(None, rare=(*ODD_CALLS, "long-cwd"), needs="content:metadata")
+    odd: str | None = choice(None, rare=("numeric-ids", "reused-ids"), needs="content:metadata")
 
     def run(self, runner: Runner) -> bool:
         options = self.changed()
-        if self.odd == "long-cwd":
-            options["cwd"] = LONG_CWD
         return _taken(runner.converse(runner.thread(options.pop("thread", 0)), **options))
 
     def shape(self) -> Step:
@@ -79,10 +77,14 @@ class LongTurn(Step):
     prompt: str = choice(LONG[0], rare=(*LONG[1:], "plain"))
     overflow: str | None = choice(None, "tool", needs="auto-compaction", alike=COMPACTION)
     answer: str = choice("plain", rare=("100-kb",))
+    odd: str | None = choice(
+        None, rare=("long-output", "many-calls", "long-cwd"), needs="content:metadata"
+    )
 
     def run(self, runner: Runner) -> bool:
         options = {"prompt": self.prompt, "answer": self.answer, "overflow": self.overflow}
-        return _taken(runner.converse(runner.thread(self.thread), **options))
+        thread, cwd = runner.thread(self.thread), LONG_CWD if self.odd == "long-cwd" else None
+        return _taken(runner.converse(thread, odd=self.odd, cwd=cwd, **options))
 
 
 @step("compact", area="checkpoints reconstruction", weight=2, cause="compaction")

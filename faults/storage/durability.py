@@ -54,7 +54,7 @@ class Synced(NamedTuple):
         old = self.data[: self.size]
         for at, page in dropped:
             data = overwritten(data, at, old[at : at + len(page)].ljust(len(page), b"\0"))
-        return Synced(data, None, dropped, process, size)
+        return Synced(data, None, dropped, process, self.page)
 
     def failed_sync(self, data: bytes, process: int, page: int = PAGE) -> "Synced":
         dirty = changed_blocks(self.data[: self.size], data, page)

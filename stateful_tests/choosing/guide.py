@@ -58,7 +58,7 @@ class Guide:
             return [PowerLoss()]
         if roll < 0.2 and struck:
             return [self.menu.choose(type(operation), chooser)]
-        if roll > 0.94 and not step.bulky:
+        if roll > 0.94 and not step.holds_bulk:
             return [step] * (self.effort.stutter if roll > 0.994 else 1)
         return []
 
@@ -97,7 +97,7 @@ class Guide:
 
     def swept(self, step: Step, place: int) -> Step:
         """Record the crash images of a new sort of call, or of an early one if there is credit."""
-        self.bulky += step.bulky  # Each image would hold a copy of its text.
+        self.bulky += step.holds_bulk  # Each image would hold a copy of its text.
         if Sweep not in self.menu.kinds or not step.sweepable or self.bulky:
             return step
         sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random

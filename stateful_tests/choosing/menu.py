@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
+from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.edits import DeleteProjection
 from rollcheck.faults.surroundings import BlockSize, SetClock
 from rollcheck.model.calls import AFTER, END
@@ -11,7 +12,7 @@ from rollcheck.model.claims import Policy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import STEPS, Argument, Step
 from rollcheck.stateful_tests.choosing.chooser import Chooser
-from rollcheck.stateful_tests.operations import Start, Turn
+from rollcheck.stateful_tests.operations import LongTurn, Start, Turn
 from rollcheck.stateful_tests.running.execution import rehearse
 from rollcheck.targets.base import Target
 
@@ -71,7 +72,8 @@ class Menu:
                 steps.append(DeleteProjection(policy))
         if BlockSize in self.kinds and chooser.pick("opening.block", (False, True)):
             steps.append(self.choose(BlockSize, chooser))
-        if SetClock in self.kinds and chooser.pick("opening.clock", (False,), (True,)):
+        simulated = SetClock in self.kinds and self.target.repeatable  # That clock ticks too fast.
+        if simulated and chooser.pick("opening.clock", (False,), (True,)):
             steps.append(SetClock("still"))
         able = self.capabilities
         legacy = "legacy" in able and chooser.pick("opening", (False, False, True))
@@ -116,7 +118,8 @@ class Menu:
         """One for a fault to strike or, rarely, another fault around one."""
         names = fault.arguments["during"].common
         plain = [STEPS[name] for name in names if STEPS[name] in self.kinds] or self.operations
-        rare = self._surrounding if not names and depth + 1 < self.nesting else ()
+        rare = [*self._surrounding] if not names and depth + 1 < self.nesting else []
+        rare += [LongTurn] if rare and fault is not Sweep else []
         return self.choose(chooser.pick(f"{fault.name}.during", plain, rare), chooser, depth + 1)
 
     def point(self, fault: type[Step], argument: str, chooser: Chooser, during: Step) -> str:

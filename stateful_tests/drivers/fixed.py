@@ -104,7 +104,8 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("foreign-records", [Turn(), ForeignTurn()]),
         ("ordinal-policies", [Turn(), DeleteProjection("tolerant")]),
         ("reasoning", [Turn(reasoning=True), Restart(), Turn()]),
-        ("content:metadata", [*(Turn(odd=each) for each in Turn.arguments["odd"].rare), Fork()]),
+        ("content:metadata", [Turn(odd="numeric-ids"), *[Turn(odd="reused-ids")] * 2]),
+        *(("", [LongTurn(odd=odd), Fork(), Turn()]) for odd in LongTurn.arguments["odd"].rare),
         ("content:image", [Turn(image=True), Restart(), Turn()]),
         *((f"content:{each}", [Turn(prompt=each)]) for each in ("empty", "lone-surrogate")),
     ]

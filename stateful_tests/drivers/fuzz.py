@@ -109,7 +109,7 @@ class Fuzzer:
         for step in steps:
             if done and self.run.over:  # A large scenario could go far past a limit of time.
                 return
-            if not step.bulky or self.guide.bulky < BULKY_MAX:
+            if not step.holds_bulk or self.guide.bulky < BULKY_MAX:
                 done.append(step)
                 yield self.guide.swept(step, len(done))
 
