@@ -33,7 +33,7 @@ def _large(sizes: Sizes) -> list[list[Step]]:
         [Repeat(Fork(), sizes.depth)],
         [Repeat(Revert(), sizes.depth), Turn()],
         [Turn(), Fork(), Fork(), Fork(), Repeat(Fork(thread=3), sizes.depth)],  # Of one thread.
-        [Turn(), FullDisk(Turn(), 0), Repeat(Start(), sizes.threads // 2)],  # The first is unsaved.
+        [Turn(), FullDisk(Turn(), 0), Start(), Repeat(Start(), sizes.threads // 2)],  # One unsaved.
         [Start(legacy=True), Repeat(Turn(), sizes.turns), Revert()],
         [Turn(), Compact(), Repeat(Turn(tools=2), sizes.turns // 3)],
     ]
@@ -43,13 +43,11 @@ def schedule(
     menu: Menu, once: Sizes, apart: int, then: Sizes | None
 ) -> Iterator[tuple[int, list[Step]]]:
     """How each starts, and after how many steps of the run it is due. A campaign goes on `then`."""
-
-    def usable(steps: list[Step]) -> bool:
-        return menu.allows(steps) and not menu.missing(steps)
-
-    first, later = (list(filter(usable, _large(each))) if each else [] for each in (once, then))
-    real = [BlockSize()] if usable([BlockSize()]) else []
-    afterwards = [step for step in AFTERWARDS if usable([step])]
+    first, later = (
+        [steps for steps in _large(sizes) if menu.takes(*steps)] if sizes else []
+        for sizes in (once, then)
+    )
+    real, afterwards = (list(filter(menu.takes, steps)) for steps in ([BlockSize()], AFTERWARDS))
     due = 0
     for number, steps in enumerate(chain(first, cycle(later))):
         due += apart * (1 if number <= len(first) else 8)

@@ -82,6 +82,10 @@ class Menu:
             steps.append(Start(legacy, remote))
         return [*steps, self.choose(Turn, chooser)]
 
+    def takes(self, *steps: Step) -> bool:
+        """Whether they were asked for, and the target can run them."""
+        return self.allows(steps) and not self.missing(steps)
+
     def offered(self, kind: type[Step]) -> dict[str, Argument]:
         """Each argument that leaves something to choose, with the values that the target takes."""
         if kind not in self._offered:

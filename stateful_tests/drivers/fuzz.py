@@ -16,7 +16,7 @@ import attrs
 from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.storage.base import Disturbed
 from rollcheck.model.step import Step
-from rollcheck.stateful_tests.choosing import growth
+from rollcheck.stateful_tests.choosing import aftermath, growth
 from rollcheck.stateful_tests.choosing.chooser import Swarm
 from rollcheck.stateful_tests.choosing.effort import Sizes
 from rollcheck.stateful_tests.choosing.guide import Guide, setting_of
@@ -70,6 +70,7 @@ class Fuzzer:
             self.menu, run.effort.check_sizes, run.effort.large_apart, larger
         )
         self.next_large = next(self.schedule, None)
+        self.paired = aftermath.openings(self.menu, self.random) if run.effort.paired else iter(())
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -80,7 +81,7 @@ class Fuzzer:
         # Variations pay once fresh scenarios stop being new by themselves.
         share = min(len(self.corpus.entries) / 1000, 0.5)
         varied = self.variation(chooser) if self.random.random() < share else []
-        usable = varied and not self.menu.missing(varied) and self.menu.allows(varied)
+        usable = varied and self.menu.takes(*varied)
         self.behaviours, self.previous, self.setting = set(), "", ""
         done: list[Step] = []
         large = self.large()
@@ -120,6 +121,8 @@ class Fuzzer:
         # One fault that the process survives hangs over the whole scenario, on top of the others.
         self.ambient.rotate()
         ambient = self.ambient[0]
+        if not opening and random.random() < self.run.effort.paired:
+            opening = next(self.paired, [])
         yield from opening or self.menu.opening(chooser)
         yield from guide.past(chooser, lambda: self.setting)
         effort = self.run.effort
