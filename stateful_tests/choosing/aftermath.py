@@ -15,14 +15,15 @@ from rollcheck.stateful_tests.choosing.menu import HANDLER_POINTS, Menu
 from rollcheck.stateful_tests.operations import Compact, Fork, Restart, Revert, Turn
 
 
-def _firsts(menu: Menu, during: Step) -> Iterator[Step]:
-    """An error in the last of each kind of write."""
+def _firsts(menu: Menu, during: Step, random: Random) -> Iterator[Step]:
+    """An error in one of each kind of write."""
     points = menu.points(during)
     for kind in ("log.append", "log.sync", "db.commit"):
         if count := sum(points[name] for name in points if name.startswith(kind)):
-            yield IoError(during, f"{kind}#{count}")
+            at = f"{kind}#{random.randint(1, count)}"
+            yield IoError(during, at)
             if kind == "log.append":
-                yield ShortWrite(during, f"{kind}#{count}")
+                yield ShortWrite(during, at)
 
 
 def openings(menu: Menu, random: Random) -> Iterator[list[Step]]:
@@ -30,7 +31,7 @@ def openings(menu: Menu, random: Random) -> Iterator[list[Step]]:
     found: list[Step] = []
     ending = list(filter(menu.takes, (Turn(), PowerLoss())))
     for during in filter(menu.takes, (Turn(), Compact(), Revert(), Fork(), Restart())):
-        pairs = product(_firsts(menu, during), (IoError, Cancel), range(1, HANDLER_POINTS + 1))
-        found += [kind(first, f"{AFTER}#{nth}") for first, kind, nth in pairs]
+        for kind, nth in product((IoError, Cancel), range(1, HANDLER_POINTS + 1)):
+            found += [kind(first, f"{AFTER}#{nth}") for first in _firsts(menu, during, random)]
     found.sort(key=lambda step: (step.shape() != Turn(), random.random()))
     return cycle([Turn(), step, *ending] for step in filter(menu.takes, found))

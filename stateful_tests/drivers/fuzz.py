@@ -92,6 +92,7 @@ class Fuzzer:
             violated = execute_once(run.target, steps, run.coverage, self.images.select, self.watch)
         except Disturbed:
             return run.note(done, None)
+        run.steps_free += min(len(large), len(done))  # Or they would crowd the search out.
         run.note(done, violated)
         if violated is None and not large:  # Its variations would cost as much again.
             try:

@@ -20,6 +20,7 @@ from rollcheck.model.conversation import Thread
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.observations import Called, HistorySeen
 from rollcheck.model.runner import Edit, Runner
+from rollcheck.model.script import Script
 from rollcheck.model.step import Step
 from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.operations import Turn
@@ -198,8 +199,10 @@ class StoreRunner(Runner):
 
     def _require_some_work(self, called: Called) -> None:
         call, outcome = called.call, called.outcome
-        worked = self.model.turns > 1 or (isinstance(call, calls.Converse) and call.script.awkward)
-        if outcome.status == "died" and not (outcome.struck or self.checker.faults or worked):
+        if outcome.status != "died" or outcome.struck or self.faults or self.checker.faults:
+            return
+        plain = not isinstance(call, calls.Converse) or call.script == Script(call.script.number)
+        if plain and self.model.turns <= 1:
             self.store.storage.vouch()
             raise HarnessError(f"the target failed before it had done any work: {outcome.message}")
 
