@@ -48,7 +48,7 @@ def load_reference(kind: str, argument: str) -> Target:
 
 
 class ReferenceTarget(Target):
-    step_seconds, steps_budget, images_budget, repeatable = 0.001, 10_000, 100, True
+    step_seconds, steps_budget, images_budget, repeatable = 0.001, 12_000, 100, True
     storage: type[Simulated] = InMemory
 
     def __init__(self, name: str, kind: type[Implementation] = Implementation) -> None:
