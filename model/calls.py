@@ -53,6 +53,14 @@ class RollBack:
 
 
 @frozen
+class Misdirected:
+    """A fork or revert at a turn that the thread does not hold, which must be refused."""
+
+    thread: str
+    call: Fork | Revert
+
+
+@frozen
 class Delete:
     thread: str
 
@@ -67,7 +75,7 @@ class Exit:
     """End the process cleanly."""
 
 
-Call = Start | Resume | Converse | Fork | Revert | RollBack | Delete | Archive | Exit
+Call = Start | Resume | Converse | Fork | Revert | RollBack | Misdirected | Delete | Archive | Exit
 
 
 # Faults. A point is named like `log.append:compacted#2`: a kind of await, an optional detail
@@ -75,6 +83,10 @@ Call = Start | Resume | Converse | Fork | Revert | RollBack | Delete | Archive |
 
 END = "end"  # The instant of the reply, before anything is read.
 AFTER = "after"  # Any point, once another fault has struck the call.
+
+
+def numbered(point: str, nth: int) -> str:
+    return point if nth == 1 else f"{point}#{nth}"
 
 
 @frozen

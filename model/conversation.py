@@ -23,6 +23,9 @@ from rollcheck.model.retention import LOCAL, REMOTE, Budget, Texts, Tokens
 from rollcheck.model.script import tokens_of, told_cwd
 from rollcheck.model.states import Change, State, may_list
 
+# Each of a row of struck turns can double the states. Past this, only the log says what is right.
+STATES_MAX = 500
+
 
 class Thread:
     def __init__(self, ref: str, claims: Claims, legacy: bool, states: list[State]) -> None:
@@ -35,8 +38,10 @@ class Thread:
         self.only_listed = False  # That is all that says so, and a list need not be synced.
         self.loaded = True
         self.holder: int | None = None  # The running process that has made calls on it.
-        self.archived = False  # It may be.
+        self.archived = False  # It may be,
+        self.put_away = False  # or it surely is.
         self.has_forks = False  # They may need its log, so it need not be deleted or archived.
+        self.cut_off: list[str] = []  # The id of a turn that it may have been parted from.
         self.since = "start"  # What last changed history other than a plain turn.
         self.texts: Texts = {}  # All that was said in its store.
         self.current = True  # No fault has come between the log and its derived views.
@@ -58,6 +63,7 @@ class Thread:
         child = self.copy()
         child.ref, child.behind = ref, []
         child.live = [state.forked(through, subagent) for state in self.live]
+        child.cut_off = self.ended_turns()[-1:]
         child.past += self.live
         child.since, child.current, child.shown = "fork", True, None
         return child
@@ -168,16 +174,24 @@ class Thread:
     def resume(self, outcome: Outcome) -> None:
         self.loaded, self.current = outcome.status == "ok", not outcome.struck
         self.only_listed &= not self.loaded
-        self.archived &= not self.loaded
+        self.archived, self.put_away = self.archived and not self.loaded, False
 
     def archive(self, outcome: Outcome) -> None:
         if outcome.status != "refused" or outcome.struck:
             self.conclude(outcome)
             self.live = list(dict.fromkeys(self.live + self.behind))  # Its session may be gone.
             self.archived, self.loaded, self.since = True, False, "resume"
+            self.put_away = outcome.status == "ok" and outcome.saved
 
     def revert(self, before: str, outcome: Outcome) -> None:
+        self.cut_off = [before]
         self.undo(lambda state: state.reverted(before), outcome)
+
+    def absent_turn(self) -> str | None:
+        """One that a fork or revert has surely left behind."""
+        held = {turn.id for state in (*self.live, *self.behind) for turn in state.turns}
+        unsure = self.legacy or self.untold or self.damaged or self.forfeit or not self.current
+        return None if unsure else next((id for id in self.cut_off if id not in held), None)
 
     def undo(self, change: Change, outcome: Outcome) -> None:
         if outcome.status != "refused" or outcome.struck:
@@ -192,6 +206,7 @@ class Thread:
         self.failed |= outcome.status != "ok"
         if outcome.status == "ok" and outcome.saved and not idle:
             self.acknowledge()
+        self.untold |= len(self.live) > STATES_MAX
         if self.untold:  # Nothing is compared with its states, so nothing would ever narrow them.
             self.live, self.behind, self.past = self.live[:1], self.behind[:1], self.past[:1]
 

@@ -53,6 +53,7 @@ class ThreadsSeen(NamedTuple):
     known: list[Thread]
     listed: list[str]
     older: Collection[str] = ()  # Acknowledged threads that are no longer followed.
+    archived: Collection[str] = ()
 
 
 class DeletedSeen(NamedTuple):

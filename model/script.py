@@ -52,6 +52,7 @@ CONTENTS = {
     "like-a-summary": "Another language model started @",
     "like-a-notice": "<environment_context> @ is a tag",
     "like-a-record": '{"type":"session_meta","role":"summary","content":"@"}',
+    "like-a-letter": '{"author":"a","recipient":"b","content":"@"}',
     "json-list": '[{"a":"@"}]',
     "repeated": "@ yes",
     "number": "42",  # It has no token, so only the store's own views can be compared.

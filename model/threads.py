@@ -100,6 +100,9 @@ class Threads:
             thread.revert(call.before, outcome)
         elif isinstance(call, calls.RollBack):
             thread.undo(lambda state: state.rolled_back(call.turns), outcome)
+        elif isinstance(call, calls.Misdirected):
+            if outcome.status != "refused":
+                self.forget(thread)
         elif isinstance(call, calls.Archive):
             thread.archive(outcome)
         elif isinstance(call, calls.Delete):

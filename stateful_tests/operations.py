@@ -224,6 +224,22 @@ class Revert(Step):
         return True
 
 
+@step("absent-turn", needs="rollout revert fork-at-turn", area="", strikable=False)
+class AbsentTurn(Step):
+    """Revert or `fork` at a turn that an earlier revert or fork left behind. It must be refused."""
+
+    thread: int = thread_choice()
+    fork: bool = choice(False, True)
+
+    def run(self, runner: Runner) -> bool:
+        thread = runner.thread(self.thread)
+        if (turn := thread.absent_turn()) is None:
+            return False
+        call = calls.Fork(thread.ref, turn) if self.fork else calls.Revert(thread.ref, turn)
+        runner.call(thread, calls.Misdirected(thread.ref, call))
+        return True
+
+
 @step("inspect", needs="clone", area="", strikable=False, cause="")
 class Inspect(Step):
     """Copy the storage while the process goes on, and resume a thread from the copy."""

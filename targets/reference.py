@@ -150,6 +150,7 @@ class InProcess:
 
     def kill(self) -> None:
         self.ports.disk.close()
+        self.storage.connection.rollback()
 
 
 class InProcessStore(ProtocolStore):

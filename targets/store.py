@@ -16,7 +16,16 @@ from attrs import evolve
 from rollcheck.faults.storage.base import Process, Storage
 from rollcheck.faults.storage.images import Image
 from rollcheck.faults.storage.points import Points
-from rollcheck.model.calls import Call, Converse, Exit, ListedTurn, Outcome, Strike, View
+from rollcheck.model.calls import (
+    Call,
+    Converse,
+    Exit,
+    ListedTurn,
+    Misdirected,
+    Outcome,
+    Strike,
+    View,
+)
 from rollcheck.model.claims import Claims, Death
 from rollcheck.targets.child import Gone, Hung, Tail
 from rollcheck.targets.environment import masked
@@ -189,6 +198,7 @@ class Store(ABC):
             process = self.connect()
             if isinstance(call, Exit):
                 process.exit()
+            call = call.call if isinstance(call, Misdirected) else call
             outcome = Outcome("ok") if isinstance(call, Exit) else self.perform(call)
         except Declined as declined:
             outcome = Outcome("refused" if declined.refused else "error", message=str(declined))

@@ -1,9 +1,11 @@
 """Mistakes in forking, reverting, locking and listing threads."""
 
+import sqlite3
 from collections.abc import AsyncIterator, Iterator
 
 from rollcheck.faults.mutants.registry import mutant
-from rollcheck.impl.logs import Logs, Span
+from rollcheck.impl.logs import Logs, Mark, Span
+from rollcheck.impl.paging import Pager
 from rollcheck.impl.session import Session
 from rollcheck.impl.store import Store
 from rollcheck.model.codex.records import Record
@@ -147,3 +149,21 @@ class ArchiveSkipsFlush(Store):
     async def archive(self, thread: str) -> None:
         del self.sessions[thread]
         await self.logs.mark(thread, "archived")
+
+
+@mutant("archived-only-once", breaks="archived-stays-unlisted")
+class ArchivedOnlyOnce(Logs):
+    """The trace of a thread's first return from the archive hides that it has gone there again."""
+
+    async def marked(self, mark: Mark) -> set[str]:
+        names = await self.disk.names()
+        return {t for t in await super().marked(mark) if f"rollout-{t}.once-{mark}" not in names}
+
+
+@mutant("boundary-ignores-cut", breaks="operations-succeed")
+class BoundaryIgnoresCut(Pager):
+    """A fork or revert may name a turn that its thread has left behind in an ancestor."""
+
+    def boundary(self, turn_id: str, through: bool, db: sqlite3.Connection) -> Json:
+        whole = Pager([span._replace(cut=None) for span in self.lineage])
+        return whole.boundary(turn_id, through, db)

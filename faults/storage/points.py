@@ -5,7 +5,16 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from rollcheck.faults.storage.images import Image, Write
-from rollcheck.model.calls import AFTER, END, EveryCrash, Fault, Interlude, Projectors, Strike
+from rollcheck.model.calls import (
+    AFTER,
+    END,
+    EveryCrash,
+    Fault,
+    Interlude,
+    Projectors,
+    Strike,
+    numbered,
+)
 
 FLOAT = re.compile(rb'": ?-?\d+\.\d')
 
@@ -130,8 +139,7 @@ class Points:
         """The storage as it is just before this point is reached."""
         nth = self.earlier.count(point) + self.passed.count(point) + 1
         requests = sum(each.startswith("model.") for each in self.passed)
-        at = point if nth == 1 else f"{point}#{nth}"
-        self.looks.append(Look(at, image, write, requests, self.ended))
+        self.looks.append(Look(numbered(point, nth), image, write, requests, self.ended))
 
     def images(self) -> Iterator[CrashImage]:
         """The distinct ones."""

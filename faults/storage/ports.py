@@ -8,6 +8,7 @@ import asyncio
 import errno
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import TypeVar
 
@@ -32,6 +33,11 @@ class Killed(BaseException):
 def positions(connection: sqlite3.Connection) -> dict[str, Position]:
     rows = connection.execute("SELECT * FROM thread_history_projection_state")
     return {key: Position(offset, ordinal) for key, offset, ordinal in rows}
+
+
+def _all_but_commit(action: int, first: str | None, *_: object) -> int:
+    commits = (action, first) == (sqlite3.SQLITE_TRANSACTION, "COMMIT")
+    return sqlite3.SQLITE_DENY if commits else sqlite3.SQLITE_OK
 
 
 class PointedPorts:
@@ -133,11 +139,23 @@ class PointedPorts:
         return await self.database.query(query)
 
     async def transact(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        """A transaction is isolated, so one point before it stands for all inside it."""
-        await self.at("db.commit")
+        """A transaction is isolated, so one point before it stands for all inside it.
+
+        An error falls on its `COMMIT` and leaves it open, as a busy database does.
+        """
+        connection = self.database.connection
+        try:
+            await self.at("db.commit")
+        except sqlite3.OperationalError:
+            connection.set_authorizer(_all_but_commit)
+            try:
+                with suppress(sqlite3.DatabaseError):
+                    await self.database.transact(change)
+            finally:
+                connection.set_authorizer(None)
+            raise
         if not self.storage.points.faults:
             return await self.database.transact(change)
-        connection = self.database.connection
         before, changes = positions(connection), connection.total_changes
         result = await self.database.transact(change)
         if connection.total_changes != changes:

@@ -1,6 +1,6 @@
 """What each call must answer."""
 
-from rollcheck.model.calls import Archive, Converse, Delete, Resume
+from rollcheck.model.calls import Archive, Converse, Delete, Misdirected, Resume
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import Called, DeletedSeen, ThreadsSeen
 from rollcheck.model.turns import declined
@@ -19,10 +19,12 @@ def thread_resumes(seen: Called) -> Compare:
 
 @invariant("operations-succeed", on=Called)
 def operations_succeed(seen: Called) -> Compare:
-    """With no fault active, an operation ends as scripted and is saved."""
+    """With no fault active, an operation ends as scripted and is saved, or rightly refused."""
     thread, call, outcome = seen.thread, seen.call, seen.outcome
     if outcome.struck or seen.rival or isinstance(call, Resume) or _excused(seen):
         return None
+    if isinstance(call, Misdirected):
+        return "refused", outcome.status if outcome.status == "refused" else _answer(seen)
     needed = thread and thread.has_forks and isinstance(call, Delete | Archive)
     if needed and outcome.status == "refused":
         return None
@@ -105,6 +107,12 @@ def threads_listed(seen: ThreadsSeen) -> Compare:
     due = [thread.ref for thread in seen.known if thread.established and not thread.forfeit]
     due, listed = [*sorted(seen.older), *due], set(seen.listed)
     return due, [ref for ref in due if ref in listed]
+
+
+@invariant("archived-stays-unlisted", on=ThreadsSeen, needs="archive thread-list")
+def archived_stays_unlisted(seen: ThreadsSeen) -> Compare:
+    """A thread that was archived is not in the list of threads until it is brought back."""
+    return ([], [ref for ref in seen.archived if ref in seen.listed]) if seen.archived else None
 
 
 @invariant("deleted-stays-deleted", on=DeletedSeen, needs="delete")

@@ -20,7 +20,7 @@ class Effort(NamedTuple):
     candidates: int  # Steps that are weighed for each one that is run.
     longest: int  # Steps of a fresh scenario. Shrinking costs the square.
     stutter: int  # How often it now and then repeats a step of any kind.
-    paired: float  # The share of scenarios that open with a fault in another's aftermath.
+    surveyed: float  # The share of scenarios that come from the survey of error paths.
     check_images: float  # Crash images for each step of a `check`,
     fuzz_images: float  # and of a campaign,
     opening_steps: int  # after this many, which find most bugs of logic and get few images.
@@ -38,7 +38,7 @@ LAVISH = Effort(
     candidates=4,
     longest=14,
     stutter=17,
-    paired=0.3,
+    surveyed=0.4,
     check_images=0.2,
     fuzz_images=12,
     opening_steps=3000,
@@ -54,7 +54,7 @@ THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     candidates=12,
     longest=8,
     stutter=2,
-    paired=0,
+    surveyed=0,
     check_images=0.15,
     fuzz_images=0.5,
     opening_steps=0,

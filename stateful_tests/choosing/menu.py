@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.edits import DeleteProjection
 from rollcheck.faults.surroundings import BlockSize, SetClock
-from rollcheck.model.calls import AFTER, END
+from rollcheck.model.calls import AFTER, END, numbered
 from rollcheck.model.claims import Policy
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import STEPS, Argument, Step
@@ -139,7 +139,7 @@ class Menu:
         around = during.fault and prefixes == ("",) and "at" in during.arguments
         if around and chooser.pick("handler", (False, True)):  # It meets the other's aftermath.
             name, nth = AFTER, chooser.pick("handler.nth", range(1, HANDLER_POINTS + 1))
-        return name if nth == 1 else f"{name}#{nth}"
+        return numbered(name, nth)
 
     def rehearse_after(self, steps: Sequence[Step]) -> None:
         self._prelude, self._points = steps, {}

@@ -12,7 +12,7 @@ from rollcheck.faults.edits import DeleteProjection, ForeignTurn, JunkLine, Torn
 from rollcheck.faults.errors import Cancel, HookStop, IoError, ShortWrite, SummaryFails
 from rollcheck.faults.rivals import HandOver, Overlap, Overtaken, Race, SecondWriter
 from rollcheck.faults.surroundings import SetClock
-from rollcheck.model.calls import END
+from rollcheck.model.calls import END, numbered
 from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
 from rollcheck.model.script import CWDS
 from rollcheck.model.step import Step
@@ -20,6 +20,7 @@ from rollcheck.stateful_tests.choosing.menu import Menu, selected
 from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.operations import (
     ODD_CONTENTS,
+    AbsentTurn,
     Archive,
     Compact,
     Delete,
@@ -50,9 +51,10 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
 
     One under "" tests none, and is run if the target can take it.
     """
+    awkward = [Turn(prompt=each, answer=each) for each in AWKWARD]
     return [
         (RETAINS, [*lead, Compact(), Restart(), *lead, Compact()]),
-        ("", [*(Turn(prompt=each, answer=each) for each in AWKWARD), Restart(), Compact()]),
+        ("", [*awkward, Restart(), Compact()]),
         ("", [*[Turn(prompt="repeated", answer="repeated")] * 2, Restart(), Turn(), Compact()]),
         ("", [LongTurn(prompt="100-kb", answer="100-kb"), Restart(), Compact()]),
         ("", [LongTurn(prompt="45-kb"), LongTurn(prompt="45-kb"), Turn(), Compact()]),
@@ -79,13 +81,19 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("", [Turn(), Fork(), GoBack(), Turn(), Fork()]),
         ("delete", [Turn(), Delete()]),
         ("", [Turn(), Fork(), Delete()]),
-        ("archive", [Turn(), Archive(), Turn()]),
+        ("archive", [Turn(), Archive(), Turn(), Archive()]),
         ("", [Turn(), Fork(), Archive(), Restart()]),
         ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
         ("subagents", [Turn(), Fork(subagent=True)]),
         ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
         ("legacy", [Start(legacy=True), Turn()]),
         ("rollback", [Start(legacy=True), Turn(), Turn(), Revert(), Turn()]),
+        ("", [Start(legacy=True), Turn(), *awkward, Revert(turns=len(awkward))]),
+        (
+            "",
+            [Turn(), Turn(), Fork(drop=1), Turn(), Turn(), Revert(), Turn(), Page(), Page(size=2)],
+        ),
+        ("", [Turn(), Turn(), Revert(), AbsentTurn(), AbsentTurn(fork=True)]),
         ("paging", [Turn(), Turn(), Page()]),
         ("tools", [Turn(tools=2)]),
         ("auto-compaction", [Turn(), Turn(overflow="tool")]),
@@ -125,11 +133,16 @@ def claims_of(menu: Menu) -> set[str]:
 
 
 def failed_syncs(menu: Menu) -> Iterator[tuple[str, list[Step]]]:
-    if "power-loss" in menu.target.claims.survives and IoError in menu.kinds:
-        for during in (Turn(), Compact()):
-            for name, count in menu.points(during).items():
-                for nth in range(1, count + 1)[-SYNCS_MAX:] if ".sync" in name else ():
-                    failed = IoError(during, f"{name}#{nth}".removesuffix("#1"))
+    """After a failure to make a file last, it is the next turn that would be lost."""
+    if "power-loss" not in menu.target.claims.survives or IoError not in menu.kinds:
+        return
+    for during in filter(menu.takes, (Turn(), Compact(), Start(), Revert())):
+        for name, count in menu.points(during).items():
+            for nth in range(1, count + 1)[-SYNCS_MAX:] if ".sync" in name else ():
+                failed = IoError(during, numbered(name, nth))
+                if isinstance(during, Start | Revert):
+                    yield "", [Turn(), Turn(), failed, PowerLoss(Turn(), END)]
+                else:
                     yield "", [Turn(), Turn(), PowerLoss(failed, END)]
 
 

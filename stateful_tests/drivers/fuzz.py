@@ -16,7 +16,7 @@ import attrs
 from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.storage.base import Disturbed
 from rollcheck.model.step import Step
-from rollcheck.stateful_tests.choosing import aftermath, growth
+from rollcheck.stateful_tests.choosing import growth, survey
 from rollcheck.stateful_tests.choosing.chooser import Swarm
 from rollcheck.stateful_tests.choosing.effort import Sizes
 from rollcheck.stateful_tests.choosing.guide import Guide, setting_of
@@ -70,7 +70,7 @@ class Fuzzer:
             self.menu, run.effort.check_sizes, run.effort.large_apart, larger
         )
         self.next_large = next(self.schedule, None)
-        self.paired = aftermath.openings(self.menu, self.random) if run.effort.paired else iter(())
+        self.survey = survey.scenarios(self.menu, self.random)
         # Of the scenario under way:
         self.behaviours: set[int] = set()
         self.previous = self.setting = ""
@@ -78,16 +78,11 @@ class Fuzzer:
 
     def try_one(self) -> None:
         run, chooser = self.run, self.guide.begin()
-        # Variations pay once fresh scenarios stop being new by themselves.
-        share = min(len(self.corpus.entries) / 1000, 0.5)
-        varied = self.variation(chooser) if self.random.random() < share else []
-        usable = varied and self.menu.takes(*varied)
         self.behaviours, self.previous, self.setting = set(), "", ""
         done: list[Step] = []
         large = self.large()
-        steps = self.swept(
-            iter(varied) if usable and not large else self.fresh(chooser, large), done
-        )
+        written = [] if large else self.written(chooser)
+        steps = self.swept(iter(written) if written else self.fresh(chooser, large), done)
         try:
             violated = execute_once(run.target, steps, run.coverage, self.images.select, self.watch)
         except Disturbed:
@@ -99,6 +94,15 @@ class Fuzzer:
                 self.corpus.offer(done, self.behaviours)
             except OSError as error:
                 run.errors.append(f"cannot add to the corpus: {error.strerror}")
+
+    def written(self, chooser: Swarm) -> list[Step]:
+        """The survey's next scenario, a variation, or nothing if it is a fresh one's turn."""
+        if self.random.random() < self.run.effort.surveyed:
+            return next(self.survey, [])
+        # Variations pay once fresh scenarios stop being new by themselves.
+        share = min(len(self.corpus.entries) / 1000, 0.5)
+        varied = self.variation(chooser) if self.random.random() < share else []
+        return varied if self.menu.takes(*varied) else []
 
     def large(self) -> list[Step]:
         """The start of a large scenario, if one is due."""
@@ -122,8 +126,6 @@ class Fuzzer:
         # One fault that the process survives hangs over the whole scenario, on top of the others.
         self.ambient.rotate()
         ambient = self.ambient[0]
-        if not opening and random.random() < self.run.effort.paired:
-            opening = next(self.paired, [])
         yield from opening or self.menu.opening(chooser)
         yield from guide.past(chooser, lambda: self.setting)
         effort = self.run.effort

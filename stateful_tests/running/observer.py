@@ -90,7 +90,8 @@ class Observer:
         if "thread-list" in capabilities:
             listed = store.threads()
             unarchived = [thread for thread in model.within_reach if not thread.archived]
-            self.checker.check(ThreadsSeen(unarchived, listed, model.older))
+            archived = [t.ref for t in model.followed if t.put_away and not t.forfeit]
+            self.checker.check(ThreadsSeen(unarchived, listed, model.older, archived))
         for ref in model.deleted:
             shown: Tokens = ()
             if store.call(Resume(ref)).status == "ok":

@@ -54,6 +54,8 @@ def recover(runner: StoreRunner, written: list[Thread], image: Image | None = No
 
 def _recover(runner: StoreRunner, written: list[Thread]) -> None:
     threads, death = runner.model.followed, runner.store.claims.survives[-1]
+    if any(thread.put_away for thread in threads):
+        runner.see_threads()
     for thread in threads[::-1]:  # Resuming a fork's source may heal the fork.
         runner.resume(thread)
     if death == "power-loss" and runner.store.storage.unsynced():

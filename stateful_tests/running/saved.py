@@ -30,7 +30,7 @@ VERSION = 2
 BYTES_MAX = 1 << 30
 MODEL, STORE = "model.json", "store"
 FLAGS = ("established", "current", "damaged", "untold", "forfeit")
-OPTIONAL_FLAGS = ("archived", "remote")
+OPTIONAL_FLAGS = ("archived", "put_away", "remote")
 TYPES = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO, stat.S_IFSOCK)
 
 
