@@ -88,7 +88,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
         ("legacy", [Start(legacy=True), Turn()]),
         ("rollback", [Start(legacy=True), Turn(), Turn(), Revert(), Turn()]),
-        ("", [Start(legacy=True), Turn(), *awkward, Revert(turns=len(awkward))]),
+        ("", [Start(legacy=True), Turn(), *(s for turn in awkward for s in (turn, Revert()))]),
         (
             "",
             [Turn(), Turn(), Fork(drop=1), Turn(), Turn(), Revert(), Turn(), Page(), Page(size=2)],

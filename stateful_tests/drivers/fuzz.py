@@ -81,8 +81,10 @@ class Fuzzer:
         self.behaviours, self.previous, self.setting = set(), "", ""
         done: list[Step] = []
         large = self.large()
-        written = [] if large else self.written(chooser)
-        steps = self.swept(iter(written) if written else self.fresh(chooser, large), done)
+        surveying = not large and self.random.random() < run.effort.surveyed
+        written = next(self.survey, []) if surveying else [] if large else self.revisited(chooser)
+        chosen = iter(written) if written else self.fresh(chooser, large)
+        steps = self.taken(chosen, done, sweeps=not (surveying and written))
         try:
             violated = execute_once(run.target, steps, run.coverage, self.images.select, self.watch)
         except Disturbed:
@@ -95,10 +97,8 @@ class Fuzzer:
             except OSError as error:
                 run.errors.append(f"cannot add to the corpus: {error.strerror}")
 
-    def written(self, chooser: Swarm) -> list[Step]:
-        """The survey's next scenario, a variation, or nothing if it is a fresh one's turn."""
-        if self.random.random() < self.run.effort.surveyed:
-            return next(self.survey, [])
+    def revisited(self, chooser: Swarm) -> list[Step]:
+        """Now and then a variation on a scenario of the corpus."""
         # Variations pay once fresh scenarios stop being new by themselves.
         share = min(len(self.corpus.entries) / 1000, 0.5)
         varied = self.variation(chooser) if self.random.random() < share else []
@@ -111,13 +111,13 @@ class Fuzzer:
         (_, steps), self.next_large = self.next_large, next(self.schedule, None)
         return steps
 
-    def swept(self, steps: Iterator[Step], done: list[Step]) -> Iterator[Step]:
+    def taken(self, steps: Iterator[Step], done: list[Step], sweeps: bool) -> Iterator[Step]:
         for step in steps:
             if done and self.run.over:  # A large scenario could go far past a limit of time.
                 return
             if not step.holds_bulk or self.guide.bulky < BULKY_MAX:
                 done.append(step)
-                yield self.guide.swept(step, len(done))
+                yield self.guide.swept(step, len(done)) if sweeps else step
 
     def fresh(self, chooser: Swarm, opening: list[Step]) -> Iterator[Step]:
         """Each step is chosen after the one before it has run."""
