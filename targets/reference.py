@@ -104,31 +104,36 @@ class InProcess:
         points, tasks = self.storage.points, [self._serve(request)]
         if points.projectors and "thread" in request and request["op"] != "history":
             tasks += [self._project(request["thread"]) for _ in range(points.projectors.count)]
-        self.schedule(tasks)
+        self.slip: Hung | None = None
+        self.schedule([self._watched(task) for task in tasks])
         self.storage.abandoned = False
         if points.death:
             raise Gone("it was killed")
-        if isinstance(self.reply, Hung):
-            raise self.reply
+        if self.slip:
+            raise self.slip
         return self.reply
+
+    async def _watched(self, task: Task) -> None:
+        try:
+            await task
+        except Killed:
+            pass
+        except Exception as error:  # A slip or an endless loop. No fault excuses a hang.
+            self.slip, self.storage.abandoned = Hung(repr(error)), True
 
     async def _serve(self, request: Json) -> None:
         try:
             method = getattr(self.adapter, request["op"])
             self.reply = await (method() if request["op"] == "close" else method(request))
-        except Killed:
-            pass
         except (Refused, *EXPECTED) as error:
             self.reply = failure_of(error)
-        except Exception as error:  # A slip or an endless loop. No fault excuses a hang.
-            self.reply = Hung(repr(error))
         if rivals := self.storage.points.projectors:
-            self.storage.abandoned = rivals.stop == "at-once"
+            self.storage.abandoned |= rivals.stop == "at-once"
 
     async def _project(self, thread: str) -> None:
         """Catches up over and over while the call runs, and by default once more after it."""
         store, points = self.adapter.store, self.storage.points
-        with suppress(Killed, *EXPECTED):
+        with suppress(*EXPECTED):
             name = (await store.logs.threads()).get(thread)
             span = (await store.logs.lineage(name))[-1] if name else None
             answered = False

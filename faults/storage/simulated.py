@@ -196,10 +196,16 @@ class MemoryDisk:
     async def names(self) -> list[str]:
         return list(self.files.starts)
 
+    def require(self, name: str) -> None:
+        if name not in self.files.starts:
+            raise FileNotFoundError(name)
+
     async def size(self, name: str) -> int:
+        self.require(name)
         return self.files.size(name)
 
     async def read(self, name: str, start: int, end: int) -> bytes:
+        self.require(name)
         if name in self.files.ends and start >= (offset := len(self.files.starts[name])):
             return self.files.ends[name][start - offset : max(end - offset, 0)]
         return self.files[name][start:end]
@@ -209,12 +215,13 @@ class MemoryDisk:
         self.files.ends[name] = self.files.ends.get(name, b"") + data
 
     async def sync(self, name: str) -> None:
-        pass
+        self.require(name)
 
     async def rewrite(self, name: str) -> None:
-        pass
+        self.require(name)
 
     async def rename(self, name: str, to: str) -> None:
+        self.require(name)
         self.files.starts[to] = self.files[name]
         self.files.ends.pop(to, None)
         del self.files.starts[name]

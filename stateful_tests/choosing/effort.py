@@ -13,6 +13,7 @@ class Sizes(NamedTuple):
     windows: int
     threads: int
     depth: int  # Of a lineage, and the forks of one thread.
+    apart: int  # Steps between two of them.
 
 
 class Effort(NamedTuple):
@@ -30,7 +31,6 @@ class Effort(NamedTuple):
     then_every: int
     check_sizes: Sizes
     fuzz_sizes: Sizes
-    large_apart: int  # Steps between two large scenarios.
 
 
 LAVISH = Effort(
@@ -45,9 +45,8 @@ LAVISH = Effort(
     idle_sweeps=0.7,
     second_looks=range(8),
     then_every=16,
-    check_sizes=Sizes(turns=260, windows=66, threads=260, depth=66),
-    fuzz_sizes=Sizes(turns=515, windows=260, threads=520, depth=130),
-    large_apart=250,
+    check_sizes=Sizes(turns=260, windows=66, threads=260, depth=66, apart=600),
+    fuzz_sizes=Sizes(turns=515, windows=260, threads=520, depth=130, apart=1200),
 )
 THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     examples=25,
@@ -61,9 +60,8 @@ THRIFTY = Effort(  # An image of a real program costs as much as ten steps.
     idle_sweeps=0,
     second_looks=(4, 16),
     then_every=64,
-    check_sizes=Sizes(turns=130, windows=12, threads=27, depth=12),
-    fuzz_sizes=Sizes(turns=515, windows=102, threads=102, depth=34),
-    large_apart=15,
+    check_sizes=Sizes(turns=130, windows=12, threads=27, depth=12, apart=12),
+    fuzz_sizes=Sizes(turns=515, windows=102, threads=102, depth=34, apart=200),
 )
 
 

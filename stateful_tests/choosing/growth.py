@@ -1,7 +1,7 @@
 """Scenarios that make one thing large. Chance would never get there, so they come on a schedule."""
 
 from collections.abc import Iterator
-from itertools import chain, cycle
+from itertools import cycle
 
 from rollcheck.faults.edits import DeleteProjection
 from rollcheck.faults.errors import FullDisk
@@ -39,16 +39,11 @@ def _large(sizes: Sizes) -> list[list[Step]]:
     ]
 
 
-def schedule(
-    menu: Menu, once: Sizes, apart: int, then: Sizes | None
-) -> Iterator[tuple[int, list[Step]]]:
-    """How each starts, and after how many steps of the run it is due. A campaign goes on `then`."""
-    first, later = (
-        [steps for steps in _large(sizes) if menu.takes(*steps)] if sizes else []
-        for sizes in (once, then)
-    )
+def schedule(menu: Menu, sizes: Sizes, start: int) -> Iterator[tuple[int, list[Step]]]:
+    """How each opens, and after how many steps of the run it is due. Later rounds are sparse."""
+    found = [steps for steps in _large(sizes) if menu.takes(*steps)]
     real, afterwards = (list(filter(menu.takes, steps)) for steps in ([BlockSize()], AFTERWARDS))
-    due = 0
-    for number, steps in enumerate(chain(first, cycle(later))):
-        due += apart * (1 if number <= len(first) else 8)
+    due = start
+    for number, steps in enumerate(cycle(found)):
+        due += sizes.apart * (1 if number < len(found) else 20)
         yield due, [*real, *steps, *afterwards]

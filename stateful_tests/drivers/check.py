@@ -38,7 +38,7 @@ def check(run: Run, folders: Sequence[Path]) -> None:
         run_saved(run, saved)
         images.steps_paid = run.coverage.steps_run
     run_machines(run, images)
-    fuzzer = Fuzzer(run, Corpus(None), "check", images)
+    fuzzer = Fuzzer(run, Corpus(None), "check", run.effort.check_sizes, images)
     while not run.over:
         fuzzer.try_one()
     if not folders:

@@ -35,7 +35,7 @@ IMAGES_AT_FIRST = 0.1  # For each of the opening steps.
 def fuzz(run: Run, corpus: Corpus, name: str) -> None:
     """Campaigns with other names, as of shards and workers, take other ways from one seed."""
     run.skipped += corpus.unreadable
-    fuzzer, line = Fuzzer(run, corpus, name, larger=run.effort.fuzz_sizes), run.behaviours
+    fuzzer, line = Fuzzer(run, corpus, name, run.effort.fuzz_sizes), run.behaviours
     while not run.over:
         if run.steps >= run.effort.opening_steps:
             fuzzer.images.images_per_step = run.effort.fuzz_images
@@ -48,12 +48,7 @@ def fuzz(run: Run, corpus: Corpus, name: str) -> None:
 
 class Fuzzer:
     def __init__(
-        self,
-        run: Run,
-        corpus: Corpus,
-        name: str,
-        images: Novelty | None = None,
-        larger: Sizes | None = None,
+        self, run: Run, corpus: Corpus, name: str, sizes: Sizes, images: Novelty | None = None
     ) -> None:
         self.run, self.menu, self.corpus = run, run.menu, corpus
         self.random = Random(f"{run.options.seed}/{name}")
@@ -66,9 +61,7 @@ class Fuzzer:
         self.ambient: deque[type[Step] | None] = deque([None, None, *survivable])
         self.random.shuffle(self.ambient)
         self.guide = Guide(self.menu, self.random, self.images, run.effort)
-        self.schedule = growth.schedule(
-            self.menu, run.effort.check_sizes, run.effort.large_apart, larger
-        )
+        self.schedule = growth.schedule(self.menu, sizes, run.steps - run.steps_free)
         self.next_large = next(self.schedule, None)
         self.survey = survey.scenarios(self.menu, self.random)
         # Of the scenario under way:
