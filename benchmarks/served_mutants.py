@@ -67,7 +67,7 @@ def main(names):
                 print(f"{name:<34}NOT VISIBLE: {INVISIBLE[name]}")
                 continue
             hunt = Hunt(name, reference.claims.capabilities)
-            fuzzer = Fuzzer(hunt, Corpus(None), "")
+            fuzzer = Fuzzer(hunt, Corpus(None), "", hunt.effort.fuzz_sizes)
             while not hunt.over:
                 fuzzer.try_one()
             if hunt.kill is None:
