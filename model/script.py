@@ -169,7 +169,8 @@ class Script:
     @property
     def error(self) -> str:
         """What a model that fails says."""
-        return CONTENTS[self.answer].replace("@", "failed")
+        odd = CONTENTS[self.answer].replace("@", "failed")
+        return "the model failed" if self.answer == "plain" else odd
 
     @property
     def image_url(self) -> str | None:

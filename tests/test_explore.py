@@ -8,7 +8,7 @@ from rollcheck import api
     [
         ({"depth": 3, "max_faults": 0}, [6, 36, 300], 0),
         ({"depth": 1}, [277], 140),
-        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 1103], 698),
+        ({"depth": 2, "faults": ["crash", "duplicate", "short-write"]}, [117, 1103], 704),
     ],
 )
 def test_the_state_counts_of_small_bounds(bound, states, crash_states):

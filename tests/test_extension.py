@@ -58,7 +58,7 @@ def test_a_fault_from_outside_is_found_shrunk_reported_and_replayed(cli, tmp_pat
     assert len(ECHO.read_text().splitlines()) < 40
     done = cli(*command, "--plugin", ECHO, "--first", "--out", "out")
     [violation] = load_result(tmp_path / "out").violations
-    assert (done.returncode, violation.story) == (1, ["turn", "echo"])
+    assert (done.returncode, violation.story[1:]) == (1, ["echo"])
     assert "echo" in (tmp_path / "out/report.html").read_text()
     [replay] = [line.split()[2:] for line in done.stdout.splitlines() if "rollcheck replay" in line]
     assert cli(*replay).returncode == 1

@@ -3,6 +3,10 @@ import pytest
 from rollcheck import api
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.model.invariants import INVARIANTS
+from rollcheck.stateful_tests import scenario
+from rollcheck.stateful_tests.running.checker import Coverage
+from rollcheck.stateful_tests.running.execution import execute
+from rollcheck.targets import load_target
 
 # The rows of the published design's two failure tables.
 PUBLISHED = {
@@ -19,22 +23,22 @@ def test_the_set_is_large_and_holds_the_published_failures():
 
 
 @pytest.mark.parametrize("name", sorted(MUTANTS))
-def test_a_mutant_dies_within_the_default_budget(name):
+def test_a_mutant_dies_within_the_default_budget_and_by_its_invariant_alone(name):
     result = api.check(f"mutant:{name}", generated_only=True, stop_at_first=True)
     [violation] = result.violations
     assert violation.recurred == 1
     assert len(violation.steps) <= (6 if name in PUBLISHED else 10)
 
+    only, target = [MUTANTS[name].breaks], load_target(f"mutant:{name}")
+    steps = scenario.from_json({"steps": violation.steps})
+    if not (alone := execute(target, steps, Coverage(target.claims, only))):
+        result = api.fuzz(f"mutant:{name}", invariants=only, stop_at_first=True, shrink=False)
+        [alone] = result.violations
+    assert [alone.invariant] == only
+
 
 def test_every_invariant_is_named_by_a_mutant():
     assert {mutant.breaks for mutant in MUTANTS.values()} == set(INVARIANTS)
-
-
-@pytest.mark.parametrize("name", sorted(MUTANTS))
-def test_the_invariant_that_a_mutant_names_kills_it_alone(name):
-    breaks = MUTANTS[name].breaks
-    result = api.fuzz(f"mutant:{name}", invariants=[breaks], stop_at_first=True, shrink=False)
-    assert [violation.invariant for violation in result.violations] == [breaks]
 
 
 def test_the_command_prints_each_kill(cli):

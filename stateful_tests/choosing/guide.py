@@ -58,6 +58,9 @@ class Guide:
             return [PowerLoss()]
         if roll < 0.2 and struck:
             return [self.menu.choose(type(operation), chooser)]
+        if roll < 0.3 and isinstance(operation, Fork):  # Its source's fate must not be its own.
+            kind = self.random.choice([k for k in self.menu.operations if "thread" in k.arguments])
+            return [self.menu.choose(kind, chooser, thread=1)]
         if roll > 0.94 and not step.holds_bulk:
             return [step] * (self.effort.stutter if roll > 0.994 else 1)
         return []
@@ -100,7 +103,8 @@ class Guide:
         self.bulky += step.holds_bulk  # Each image would hold a copy of its text.
         if Sweep not in self.menu.kinds or not step.sweepable or self.bulky:
             return step
-        sort, roll = ("swept", *(nested.name for nested in step.chain())), self.random.random
+        sort = "swept", step.shape(), *(nested.name for nested in step.chain())
+        roll = self.random.random
         seldom = roll() * (1 + self.tried[sort]) ** 0.5 < self.effort.idle_sweeps
         if seldom or (roll() * place < 3 and self.images.due()):
             self.tried[sort] += 1

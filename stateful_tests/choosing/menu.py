@@ -72,15 +72,16 @@ class Menu:
                 steps.append(DeleteProjection(policy))
         if BlockSize in self.kinds and chooser.pick("opening.block", (False, True)):
             steps.append(self.choose(BlockSize, chooser))
-        simulated = SetClock in self.kinds and self.target.repeatable  # That clock ticks too fast.
-        if simulated and chooser.pick("opening.clock", (False,), (True,)):
-            steps.append(SetClock("still"))
         able = self.capabilities
         legacy = "legacy" in able and chooser.pick("opening", (False, False, True))
         remote = "remote-compaction" in able and chooser.pick("opening.remote", (False, True))
         if legacy or remote:
             steps.append(Start(legacy, remote))
-        return [*steps, self.choose(Turn, chooser)]
+        steps.append(self.choose(Turn, chooser))
+        simulated = SetClock in self.kinds and self.target.repeatable  # There it costs nothing.
+        if simulated and chooser.pick("opening.clock", (False,), (True,)):
+            steps.append(self.choose(SetClock, chooser))
+        return steps
 
     def takes(self, *steps: Step) -> bool:
         """Whether they were asked for, and the target can run them."""

@@ -1,7 +1,7 @@
 """Scenarios that go through the error paths one by one, since chance would leave many out.
 
-Each point of each operation fails once and is cancelled once. And a second fault meets the code
-that handles a failed write, at each of that code's points.
+Each point of each operation fails once and is cancelled once. A second fault meets the code that
+handles a failed write, at each of that code's points. And each operation finds records unsaved.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from itertools import product
 from random import Random
 
 from rollcheck.faults.deaths import PowerLoss
-from rollcheck.faults.errors import Cancel, IoError, ShortWrite
+from rollcheck.faults.errors import Cancel, FullDisk, IoError, ShortWrite
 from rollcheck.faults.rivals import Race
 from rollcheck.model.calls import AFTER, END, numbered
 from rollcheck.model.step import Step
@@ -28,7 +28,8 @@ from rollcheck.stateful_tests.operations import (
 from rollcheck.stateful_tests.running.execution import rehearse
 
 FAULTS_EACH = 6  # Of a scenario, so that they share the cost of its recovery.
-OF_BOTH_MODES = (Turn(tools=1), Compact(), Revert(), Fork(), Restart())
+RACES = 4
+OF_BOTH = (Turn(tools=1), Compact(), Revert(), Fork(), Restart())  # History modes.
 OF_PAGINATED = (Turn(overflow="tool"), Fork(subagent=True), Start(), Archive(0), Delete(0))
 SEQUELS = (Turn(), Turn(), Turn(), Compact(), Fork(), Revert(), Restart())
 
@@ -43,38 +44,37 @@ def scenarios(menu: Menu, random: Random) -> Iterator[list[Step]]:
 def _round(menu: Menu, random: Random) -> Iterator[list[Step]]:
     for start in filter(menu.takes, (Start(), Start(legacy=True))):
         opening = [start, Turn(), Turn(), Turn()]
-        faults = list(filter(menu.takes, _faults(menu, opening, random)))
-        random.shuffle(faults)
-        for first in range(0, len(faults), FAULTS_EACH):
+        pairs = [(fault, random.choice(SEQUELS)) for fault in _faults(menu, opening, random)]
+        pairs += product((FullDisk(Turn(), 0), FullDisk(Compact(), 2)), (*OF_BOTH, *OF_PAGINATED))
+        pairs = [pair for pair in pairs if menu.takes(pair[0])]
+        random.shuffle(pairs)
+        for first in range(0, len(pairs), FAULTS_EACH):
             steps = opening[:]
-            for fault in faults[first : first + FAULTS_EACH]:
-                steps += [fault, random.choice(SEQUELS)]
+            for fault, sequel in pairs[first : first + FAULTS_EACH]:
+                steps += [fault, sequel]
                 if any(getattr(each, "at", "").startswith("log.sync") for each in fault.chain()):
                     steps.append(PowerLoss())
             yield list(filter(menu.takes, steps))
 
 
 def _faults(menu: Menu, opening: list[Step], random: Random) -> Iterator[Step]:
-    def points(during: Step) -> list[str]:
-        passed = (
-            rehearse(menu.target, [*opening, during]).runner.passed if menu.takes(during) else []
-        )
-        return [
-            numbered(name, n + 1) for name, last in Counter(passed).items() for n in range(last)
-        ]
-
     paginated = opening[0] == Start()
-    for during in (*OF_BOTH_MODES, *OF_PAGINATED * paginated):
-        found = [at for at in points(during) if not at.startswith(END)]
-        yield from (kind(during, at) for kind, at in product((IoError, Cancel), found))
-        if paginated and during in OF_BOTH_MODES:
+    for during in filter(menu.takes, (*OF_BOTH, *OF_PAGINATED * paginated)):
+        points = _points(menu, [*opening, during])
+        yield from (kind(during, at) for kind, at in product((IoError, Cancel), points))
+        if paginated and during in OF_BOTH:
             for kind, nth in product((IoError, Cancel), range(1, HANDLER_POINTS + 1)):
-                yield from (
-                    kind(first, numbered(AFTER, nth)) for first in _writes(during, found, random)
-                )
-    for _ in range(4 * paginated):
+                for first in _writes(during, points, random):
+                    yield kind(first, numbered(AFTER, nth))
+    for _ in range(RACES if paginated and menu.takes(Race()) else 0):
         race = Race(Turn(), 1, random.randint(1, 7), random.randint(1, 7))
-        yield from (IoError(race, at) for at in points(race) if at.startswith("log.sync"))
+        yield from (IoError(race, at) for at in _points(menu, [*opening, race]) if ".sync" in at)
+
+
+def _points(menu: Menu, steps: list[Step]) -> list[str]:
+    """Of the last step."""
+    passed = Counter(name for name in rehearse(menu.target, steps).runner.passed if name != END)
+    return [numbered(name, n + 1) for name, last in passed.items() for n in range(last)]
 
 
 def _writes(during: Step, points: list[str], random: Random) -> Iterator[Step]:

@@ -60,6 +60,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("", [LongTurn(prompt="45-kb"), LongTurn(prompt="45-kb"), Turn(), Compact()]),
         *(("", [LongTurn(prompt=each), Compact()]) for each in ("over-budget", "at-budget")),
         ("", [Turn(), SetClock("back"), Turn(), Start(), Turn(), Compact()]),
+        ("", [Turn(), Turn(), SetClock("back"), Revert(), Turn(), Fork()]),
         ("", [SetClock("still"), Turn(), Turn(), Start(), Turn(), Compact()]),
         ("", [Turn(), Kill(), Crash(Turn(), END), *lead, Crash(Compact(), END)]),
         (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),

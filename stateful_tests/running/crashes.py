@@ -55,14 +55,16 @@ def _states(swept: Swept) -> Iterator[CrashState]:
     model, call = swept.before.model, swept.called.call
     demands = hash(tuple((*t.live, None, *t.behind, t.established) for t in model.followed))
     legacy = any(each.legacy for each in model.followed[-1:])
-    sort = type(call).__name__, isinstance(call, Converse) and call.script.prompt is None
+    script = call.script if isinstance(call, Converse) else None
+    sort = type(call).__name__, script is not None and script.prompt is None
+    mode = legacy, bool(script and script.cwd)  # A change of setting writes more.
     for crash in swept.points.images():
-        kind: Hashable = crash.kind, legacy, sort
+        kind: Hashable = crash.kind, mode, sort
         unclaimed = crash.strike.death not in model.claims.survives
         if unclaimed and "listing" not in model.claims.capabilities:
             kind = ()  # Little can be demanded of these, so together they get one share.
         # Each mode has its own firsts, and so has the reply to each sort of call.
-        family = crash.family, legacy, crash.strike.point == END and sort
+        family = crash.family, mode, crash.strike.point == END and sort
         yield CrashState((crash.state, demands), kind, family, crash, swept)
 
 

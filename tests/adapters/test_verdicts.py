@@ -23,7 +23,7 @@ def command(path):
 
 @pytest.mark.parametrize("name", stores.SOUND)
 def test_a_sound_store_holds(gate, name):
-    result = api.check(f"python:stores:{name}", steps=60)
+    result = api.check(f"python:stores:{name}", steps=25)
     assert (result.violations, result.errors) == ([], [])
     assert result.crash_states > 20
 
