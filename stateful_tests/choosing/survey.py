@@ -31,7 +31,7 @@ FAULTS_EACH = 6  # Of a scenario, so that they share the cost of its recovery.
 RACES = 4
 OF_BOTH = (Turn(tools=1), Compact(), Revert(), Fork(), Restart())  # History modes.
 OF_PAGINATED = (Turn(overflow="tool"), Fork(subagent=True), Start(), Archive(0), Delete(0))
-SEQUELS = (Turn(), Turn(), Turn(), Compact(), Fork(), Revert(), Restart())
+SEQUELS: tuple[Step, ...] = (Turn(), Turn(), Turn(), Compact(), Fork(), Revert(), Restart())
 
 
 def scenarios(menu: Menu, random: Random) -> Iterator[list[Step]]:
