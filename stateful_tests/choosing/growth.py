@@ -22,7 +22,10 @@ from rollcheck.stateful_tests.operations import (
 )
 
 # Each way in which a store reads a whole thread, or all of its threads.
-AFTERWARDS = (Restart(), Page(size=20), DeleteProjection(), Fork(), Compact(), Restart(), GoBack(3))
+AFTERWARDS = (
+    *(Restart(), Page(size=20), DeleteProjection(), Fork()),
+    *(GoBack(), Compact(), Restart(), GoBack(3)),
+)
 
 
 def _large(sizes: Sizes) -> list[list[Step]]:

@@ -98,11 +98,14 @@ class Fuzzer:
         return varied if self.menu.takes(*varied) else []
 
     def large(self) -> list[Step]:
-        """The start of a large scenario, if one is due."""
-        if self.next_large is None or self.run.steps - self.run.steps_free < self.next_large[0]:
+        """The start of a large scenario, if one is due and there is time for it."""
+        run = self.run
+        if self.next_large is None or run.steps - run.steps_free < self.next_large[0]:
             return []
         (_, steps), self.next_large = self.next_large, next(self.schedule, None)
-        return steps
+        seconds = 2 * run.target.step_seconds * sum(step.length_unrolled() for step in steps)
+        limit = run.options.seconds
+        return steps if limit is None or seconds < limit * (1 - run.used) else []
 
     def taken(self, steps: Iterator[Step], done: list[Step], sweeps: bool) -> Iterator[Step]:
         for step in steps:

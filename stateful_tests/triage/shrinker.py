@@ -30,7 +30,8 @@ def shrink(
             return again.steps
         return None
 
-    smallest(violated.steps, fails, (_last_alone, shorter, partial(_fewer, {}), _simpler), seconds)
+    ways = _unrepeated, _last_alone, shorter, partial(_fewer, {}), _simpler
+    smallest(violated.steps, fails, ways, seconds)
     return found[-1]
 
 
@@ -71,6 +72,12 @@ def _alike(found: Violated, original: Violated) -> bool:
     histories = {name for name in INVARIANTS if INVARIANTS[name].on is HistorySeen}
     others = (symptom(*compared) for name, compared in found.broken.items() if name in histories)
     return bool(wrong) and original.invariant in histories and wrong in others
+
+
+def _unrepeated(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
+    """Size seldom matters, and it makes every other attempt slow."""
+    if isinstance(step := steps[place], Repeat):
+        yield [*steps[:place], *step.round(), *steps[place + 1 :]]
 
 
 def _last_alone(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
