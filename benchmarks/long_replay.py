@@ -2,8 +2,8 @@
 
     python benchmarks/long_replay.py
 
-Of each 50 steps 5 compact and 1 restarts. A compaction keeps every prompt, so each request grows
-with the scenario. Figures are the least CPU time of three fresh processes.
+Of each ten steps, eight are turns with a tool call, one compacts and one restarts. A compaction
+keeps every prompt, so requests and checkpoints grow. A figure is the least CPU time of three runs.
 """
 
 import json
@@ -20,11 +20,7 @@ assert api.replay(sys.argv[1]).verdict == "held"
 print(time.process_time() - started)"""
 
 
-def scenario(length):
-    names = (
-        "compact" if n % 10 == 9 else "restart" if n % 50 == 24 else "turn" for n in range(length)
-    )
-    return json.dumps({"steps": [{"step": name} for name in names]})
+CYCLE = [{"step": "turn", "tools": 1}] * 8 + [{"step": "compact"}, {"step": "restart"}]
 
 
 def by_command(path):
@@ -41,7 +37,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{length}.json") for length in (100, 1000)]
         for path in paths:
-            path.write_text(scenario(int(path.stem)))
+            path.write_text(json.dumps({"steps": CYCLE * (int(path.stem) // 10)}))
         for name, seconds in (("command line", by_command), ("Python API", by_api)):
             short, long = (min(seconds(path) for _ in range(3)) for path in paths)
             print(f"{name}: {short:.2f} s, {long:.2f} s, {long / short:.1f} times")
