@@ -15,6 +15,7 @@ from rollcheck import api
 from rollcheck.faults import rivals
 from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.errors import HookStop
+from rollcheck.faults.rivals import Race
 from rollcheck.model.calls import Converse, Resume, Start
 from rollcheck.model.script import Script, tokens_of
 from rollcheck.stateful_tests import operations, scenario
@@ -75,11 +76,18 @@ def test_a_sweep_checks_images_that_recover(target, gate):
         ("legacy-tail-inside-character", "thread-resumes"),
         ("append-short-of-newline", "ordinals-rise"),
         ("projection-ahead-of-log", "projection-within-log"),
+        ("first-turn-inside-character", "threads-listed"),
     ],
 )
 def test_known_faults_show(target, gate, name, invariant):
     failure = execute(target, saved(name))
     assert invariant in failure.broken
+
+
+def test_a_race_strikes_and_holds(target, gate):
+    coverage = Coverage(target.claims)
+    assert execute(target, [Turn(), Race(Turn(), first=2)], coverage) is None
+    assert coverage.steps["race"] == 1
 
 
 def test_ordinal_reuse_shows_only_before_its_fix(target, codex_0_153):

@@ -3,13 +3,18 @@ from itertools import compress
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollcheck.faults.errors import Cancel
 from rollcheck.model.calls import ListedTurn, Outcome, Request, View
 from rollcheck.model.claims import Claims
-from rollcheck.model.conversation import Thread
+from rollcheck.model.conversation import STATES_MAX, Thread
+from rollcheck.model.records import contrasted
 from rollcheck.model.retention import LOCAL, Unseen
 from rollcheck.model.script import ROLES, Item, Script
 from rollcheck.model.states import State, may_list
 from rollcheck.model.turns import Turning
+from rollcheck.stateful_tests.operations import Turn
+from rollcheck.stateful_tests.running.execution import rehearse
+from rollcheck.targets import load_target
 
 
 def thread_after(*outcomes, survives=("kill",)):
@@ -113,3 +118,18 @@ def test_a_free_compaction_may_keep_any_messages_but_remove_only_what_it_read(ke
 def test_a_summary_stands_for_those_that_it_was_made_from():
     unseen = Unseen(OLD, {"s4.0": OLD[:3], "s4.1": ("s4.0", *OLD[3:])}, optional=False)
     assert (unseen.uncovered(("s4.1",)), unseen.uncovered(("s4.0",))) == ([], ["u3", "a3"])
+
+
+@given(st.integers(0, 500), st.integers(0, 500))
+def test_a_difference_shows_wherever_it_is_in_a_long_value(before, after):
+    start, end = ["u1"] * before, ["a1"] * after
+    expected, observed = contrasted([*start, "u2", *end], [*start, *end])
+    assert ("u2" in expected, "u2" in observed, len(expected) <= 60) == (True, False, True)
+    expected, observed = contrasted(f"{'x' * before}y{'z' * after}", "x" * before + "z" * after)
+    assert ("y" in expected, "y" in observed) == (True, False)
+
+
+def test_a_row_of_doubtful_turns_does_not_multiply_the_states_without_end():
+    doubtful = Cancel(Turn(prompt="number", tools=1), "log.append#2")
+    execution = rehearse(load_target("reference"), [Turn(), *[doubtful] * 40])
+    assert len(execution.model.pick(0).live) <= STATES_MAX
