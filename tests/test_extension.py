@@ -153,7 +153,7 @@ def run_suite(tmp_path, call, *arguments):
 
 
 def test_pytest_gives_a_test_for_each_invariant_and_scenario(tmp_path):
-    call = "'mutant:terminal-overwritten', steps=300, faults=['duplicate']"
+    call = "'mutant:terminal-overwritten', steps=600, faults=['duplicate']"
     outcomes = run_suite(tmp_path, call, "-n", "2", "-k", "invariant or duplicates or three")
     assert outcomes["test_invariant[terminal-once]"] == "failure"
     assert outcomes["test_invariant[resume-equals-live]"] == "passed"

@@ -43,9 +43,10 @@ TARGET = "mutant:no-writer-lock"
 
 
 def test_a_run_fails_only_on_something_new_or_fixed(cli, tmp_path):
-    assert cli("check", TARGET, "--steps", 1000).returncode == 1
+    check = "check", TARGET, "--steps", 1000, "--faults", "second-writer,crash,io-error"
+    assert cli(*check).returncode == 1
     assert cli("accept", "known.json").returncode == 0
-    again = cli("check", TARGET, "--steps", 1000, "--seed", 7, "--known", "known.json")
+    again = cli(*check, "--seed", 7, "--known", "known.json")
     assert (again.returncode, "KNOWN" in again.stdout) == (0, True)
     fixed = cli("check", "--steps", 50, "--known", "known.json")
     assert (fixed.returncode, "FIXED" in fixed.stdout) == (1, True)
