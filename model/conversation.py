@@ -73,6 +73,12 @@ class Thread:
         return "listing" in self.claims.capabilities and not self.legacy
 
     @property
+    def due_in_list(self) -> bool:
+        """Of threads. Codex shows each by its first prompt, and leaves out one that has no text."""
+        prompted = all(any(token[:1] == "u" for token in state.history) for state in self.live)
+        return self.established and not self.forfeit and (prompted or not self.claims.release)
+
+    @property
     def budget(self) -> Budget:
         return REMOTE if self.remote else LOCAL
 

@@ -58,7 +58,7 @@ class Threads:
     def trim(self) -> None:
         while len(self.followed) > THREADS_MAX:
             self.forget(thread := self.followed[1])
-            if thread.established and not (thread.forfeit or thread.archived or thread.only_listed):
+            if thread.due_in_list and not (thread.archived or thread.only_listed):
                 self.older |= {thread.ref}
 
     def script(self, **options: Any) -> Script:

@@ -104,7 +104,7 @@ def single_writer(seen: Called) -> Compare:
 @invariant("threads-listed", on=ThreadsSeen, needs="thread-list")
 def threads_listed(seen: ThreadsSeen) -> Compare:
     """Every thread that holds acknowledged turns is in the store's list of threads."""
-    due = [thread.ref for thread in seen.known if thread.established and not thread.forfeit]
+    due = [thread.ref for thread in seen.known if thread.due_in_list]
     due, listed = [*sorted(seen.older), *due], set(seen.listed)
     return due, [ref for ref in due if ref in listed]
 

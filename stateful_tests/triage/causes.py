@@ -11,7 +11,7 @@ from rollcheck.model.causes import DOUBLED, EXTRA, LOST, WRONG_ROLE
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests.running.checker import Violated
 
-TOKEN = re.compile(r"\b[uacors]\d+(?:\.\d+)?(?:\(as \w+\))?")
+TOKEN = re.compile(r"(?<![\w-])[uacors]\d+(?:\.\d+)?(?![\w-])(?:\(as \w+\))?")  # No part of an id.
 
 
 def words_of(violated: Violated) -> list[str]:
