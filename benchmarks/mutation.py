@@ -66,7 +66,7 @@ def generate(spec, steps):
         return lines(frame, event, _) if frame.f_code.co_filename.startswith(str(IMPL)) else None
 
     class Collecting(Run):
-        def note(self, steps, failure, shrunk=False):
+        def note(self, steps, failure):
             assert failure is None, failure
             for line in reached:
                 reaching[line].append(len(scenarios))

@@ -49,7 +49,7 @@ class Hunt(Run):
     def note(self, steps, failure):
         self.steps += len(steps)
         if failure:
-            *first, last = steps = shrink(failure, self.triage.attempt, 5).steps
+            *first, last = steps = shrink(failure, self.witness.attempt, 5).violated.steps
             if tuple(steps) not in self.tried:
                 self.tried.add(tuple(steps))
                 with closing(load_target(f"served:{self.name}")) as served:

@@ -5,6 +5,7 @@ from attrs import evolve
 from rollcheck.faults.errors import inject
 from rollcheck.faults.storage.durability import UNSYNCED
 from rollcheck.faults.storage.tears import CUTS
+from rollcheck.model import phrases
 from rollcheck.model.calls import END, EveryCrash, Strike
 from rollcheck.model.runner import Runner
 from rollcheck.model.step import Step, choice, operation, point, step
@@ -24,10 +25,10 @@ def die(runner: Runner, strike: Strike, during: Step | None) -> bool:
 
 def cut_choice() -> str:
     """How much of the write lands, if the point is an append."""
-    return choice(CUTS[0], CUTS[1], rare=CUTS[2:], incidental=True)
+    return choice(CUTS[0], CUTS[1], rare=CUTS[2:], words=phrases.CUTS)
 
 
-@step("kill", fault=True, cause="", area="reconstruction")
+@step("kill", fault=True, area="reconstruction", cause="", words="kill the idle process")
 class Kill(Step):
     """SIGKILL the process while it is idle."""
 
@@ -35,7 +36,15 @@ class Kill(Step):
         runner.stop("kill")
 
 
-@step("crash", needs="crash-points", fault=True, weight=3, deadly=True)
+@step(
+    "crash",
+    needs="crash-points",
+    fault=True,
+    weight=3,
+    deadly=True,
+    cause="",
+    words="kill the process",
+)
 class Crash(Step):
     """SIGKILL the process at an await point."""
 
@@ -47,14 +56,23 @@ class Crash(Step):
         return die(runner, Strike("kill", self.at, self.cut), self.during)
 
 
-@step("power-loss", needs="power-loss", fault=True, area="reconstruction", weight=2, deadly=True)
+@step(
+    "power-loss",
+    needs="power-loss",
+    fault=True,
+    area="reconstruction",
+    weight=2,
+    deadly=True,
+    cause="power cut",
+    words="cut the power",
+)
 class PowerLoss(Step):
     """Cut the power at an await point. What was not synced is lost, kept in part, or zeroed."""
 
     during: Step | None = operation()
     at: str = point()
     cut: str = cut_choice()
-    unsynced: str = choice(UNSYNCED[0], rare=UNSYNCED[1:], incidental=True)
+    unsynced: str = choice(UNSYNCED[0], rare=UNSYNCED[1:], words=phrases.UNSYNCED)
 
     def run(self, runner: Runner) -> bool:
         strike = Strike("power-loss", self.at, self.cut, self.unsynced)
@@ -64,7 +82,14 @@ class PowerLoss(Step):
         return [Crash(self.during, self.at, self.cut)]
 
 
-@step("crash-sweep", needs="images", fault=True, deadly=True)
+@step(
+    "crash-sweep",
+    needs="images",
+    fault=True,
+    deadly=True,
+    cause="",
+    words="try a crash at each of its points",
+)
 class Sweep(Step):
     """Run an operation once, and check every image that a kill or power loss in it could leave."""
 

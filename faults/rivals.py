@@ -5,8 +5,18 @@ from rollcheck.model.calls import Overlapping, Projectors
 from rollcheck.model.runner import Runner
 from rollcheck.model.step import Step, choice, operation, point, step, thread_choice
 
+SECOND = "second process"
 
-@step("race", needs="races", fault=True, area="projection", weight=2)
+
+@step(
+    "race",
+    needs="races",
+    fault=True,
+    area="projection",
+    weight=2,
+    cause="race of projectors",
+    words="let other projectors race it",
+)
 class Race(Step):
     """Run more projectors beside an operation. Tasks take turns, for `first` and `then` awaits.
 
@@ -25,7 +35,14 @@ class Race(Step):
         return inject(runner, rivals, self.during)
 
 
-@step("second-writer", needs="second-writer", fault=True, area="reconstruction")
+@step(
+    "second-writer",
+    needs="second-writer",
+    fault=True,
+    area="reconstruction",
+    cause=SECOND,
+    words="let a second process open the thread and, if it may, have each take a turn",
+)
 class SecondWriter(Step):
     """Another process tries twice to resume a loaded thread. If it may, each takes a turn."""
 
@@ -42,20 +59,37 @@ class SecondWriter(Step):
         return True
 
 
-@step("hand-over", needs="second-writer", fault=True, area="reconstruction", weight=2)
+@step(
+    "hand-over",
+    needs="second-writer",
+    fault=True,
+    area="reconstruction",
+    weight=2,
+    cause=SECOND,
+    words="go on in a second process",
+)
 class HandOver(Step):
     """A second process makes the calls from now on. One that runs already has lived on meanwhile.
 
     If the first `stays`, it keeps its threads, and later steps pick among the others.
     """
 
-    first: str = choice("stays", "stays", "exits", rare=("dies",))
+    first: str = choice("stays", "stays", "exits", rare=("dies",), words="after the first {}")
 
     def run(self, runner: Runner) -> None:
         runner.hand_over(self.first)
 
 
-@step("overlap", needs="second-writer", fault=True, area="reconstruction", weight=2, deadly=True)
+@step(
+    "overlap",
+    needs="second-writer",
+    fault=True,
+    area="reconstruction",
+    weight=2,
+    deadly=True,
+    cause=SECOND,
+    words="let a second process in while it is held",
+)
 class Overlap(Step):
     """Hold an operation at a point, while another process makes whole calls and exits.
 
@@ -65,13 +99,20 @@ class Overlap(Step):
 
     during: Step | None = operation("turn", "restart", "compact", "start", "fork", "revert")
     at: str = point()
-    other: str = choice("turn", "resume", "start", rare=("compact", "revert"))
+    other: str = choice("turn", "resume", "start", rare=("compact", "revert"), words="to {}")
 
     def run(self, runner: Runner) -> bool:
         return inject(runner, Overlapping(self.at, self.other), self.during)
 
 
-@step("overtaken", needs="concurrent-compaction", fault=True, area="checkpoints")
+@step(
+    "overtaken",
+    needs="concurrent-compaction",
+    fault=True,
+    area="checkpoints",
+    cause=SECOND,
+    words="compact, and let a second process take a turn while the summary is awaited",
+)
 class Overtaken(Step):
     """Another process takes a turn while a compaction waits for its summary.
 

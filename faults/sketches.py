@@ -25,7 +25,9 @@ SURROGATE = rb"\ud83d"
 LIMITS = {"primary": {"used_percent": 12.5, "window_minutes": 300, "resets_at": NOW}}
 
 
-@step("log-line", needs="rollout", weight=0, strikable=False)
+@step(
+    "log-line", needs="rollout", weight=0, strikable=False, words="append a line to the closed log"
+)
 class Sketch(Step):
     """Append a line with no content to the newest thread's closed log."""
 

@@ -12,12 +12,20 @@ SECONDS_BACK = 90_000
 
 
 # Bulky, since a program that runs under libfaketime cannot be forked and so starts slowly.
-@step("clock", needs="clock", fault=True, area="reconstruction", bulky=True)
+@step(
+    "clock",
+    needs="clock",
+    fault=True,
+    area="reconstruction",
+    bulky=True,
+    cause="change of the clock",
+    words="change the clock",
+)
 class SetClock(Step):
     """The wall clock steps back by 25 hours or stands still: now, or in the middle of a turn."""
 
-    how: str = choice("back", "still")
-    mid_turn: bool = choice(False, rare=(True,), needs="model")
+    how: str = choice("back", "still", words="so that it stands {}")
+    mid_turn: bool = choice(False, rare=(True,), needs="model", words="in the middle of a turn")
 
     def run(self, runner: Runner) -> bool:
         change = partial(runner.set_clock, SECONDS_BACK * (self.how == "back"), self.how == "still")
@@ -28,7 +36,13 @@ class SetClock(Step):
         return True
 
 
-@step("block-size", needs="block-size", area="", strikable=False)
+@step(
+    "block-size",
+    needs="block-size",
+    area="",
+    strikable=False,
+    words="have logs read in blocks of another size",
+)
 class BlockSize(Step):
     """Have logs read in blocks of the store's `own` size, or of so many bytes. Else it is 4096."""
 

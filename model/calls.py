@@ -1,6 +1,6 @@
 """What the harness asks of a target, the faults that go with a call, and what comes back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
@@ -190,6 +190,9 @@ class Outcome(NamedTuple):
     events: tuple[Event, ...] = ()
     commits: tuple[Any, ...] = ()  # Each a `codex.observations.Commit`.
     death: Death | None = None  # What ended the process, in the call or at its `END`.
+    files: Mapping[int, str] = {}  # For reports, by the place in `points`: the file of each,
+    fell: Mapping[int, Strike | Interlude] = {}  # and what fell there.
+    sent: Sequence[tuple[str, Any]] = ()  # For reports: the requests, with their parameters.
 
 
 def met(mishap: Mishap, outcome: Outcome) -> bool:

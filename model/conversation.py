@@ -40,6 +40,7 @@ class Thread:
         self.holder: int | None = None  # The running process that has made calls on it.
         self.archived = False  # It may be,
         self.put_away = False  # or it surely is.
+        self.sources: tuple[str, ...] = ()  # The threads that it was forked from, in turn.
         self.has_forks = False  # They may need its log, so it need not be deleted or archived.
         self.cut_off: list[str] = []  # The id of a turn that it may have been parted from.
         self.since = "start"  # What last changed history other than a plain turn.
@@ -61,7 +62,7 @@ class Thread:
     def forked(self, ref: str, through: str | None, subagent: bool) -> "Thread":
         """It can fall back no further than this thread can."""
         child = self.copy()
-        child.ref, child.behind = ref, []
+        child.ref, child.behind, child.sources = ref, [], (*self.sources, self.ref)
         child.live = [state.forked(through, subagent) for state in self.live]
         child.cut_off = self.ended_turns()[-1:]
         child.past += self.live

@@ -18,6 +18,7 @@ class Called(NamedTuple):
     rival: bool = False  # A second process made the call while the first held the thread.
     # It may fail: after a death that the store does not claim to survive, or a rival's turn.
     excused: bool = False
+    second: bool = False  # It is any call of a process that runs beside the first.
 
 
 class HistorySeen(NamedTuple):

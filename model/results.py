@@ -1,7 +1,7 @@
 """What a run found, as plain data that reports can render without running anything."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from attrs import Factory, define, frozen
 
@@ -9,27 +9,57 @@ from rollcheck.model.records import Json
 
 RESULT_VERSION = 1
 NO_FAULT = "none"  # Stands for a fault in `by_fault`.
+FLAWS = {  # What a line's flaw is called in a cause, and what it means.
+    "torn": ("torn line", "a record cut short"),
+    "glued": ("glued line", "two records on one line"),
+    "encoding": ("invalid UTF-8", "a record cut inside a character"),
+    "bad": ("unknown line", "not a known record"),
+    "copied": ("record written twice", "the same record as an earlier line"),
+    "repeated": ("repeated ordinal", "its ordinal is already used"),
+    "gap": ("skipped ordinal", "ordinals are missing before it"),
+    "doubled": ("repeated ending", "ends a turn or item a second time"),
+}
 
 
 @frozen
 class Moment:
-    """One call of a replay."""
+    """One call of an execution or, with no answer, something that the harness did."""
 
     step: int | None  # Its index in the scenario. None during the closing recovery.
     call: str
     answer: str
     points: list[str] = Factory(list)  # A struck one ends in "!".
+    thread: str = ""  # A key of `Evidence.threads`.
+    sent: list[str] = Factory(list)  # The requests that made it up, in the store's own protocol.
+    writes: list[str] = Factory(list)  # What it did to which files, in words.
+    fault: str = ""  # What struck it, and where.
+    shown: list[str] = Factory(list)  # The views that were seen in it, or before the next call.
 
 
 @frozen
 class LogLine:
+    """A line of a file, or a row of a table."""
+
     offset: int
     ordinal: int | None
-    kind: str
-    flaw: str | None  # torn, glued, bad, repeated, gap or doubled
+    kind: str  # Its type of record, or its table.
+    flaw: str | None  # A key of `FLAWS`.
     text: str
     tokens: list[str] = Factory(list)
     moment: int | None = None  # The index in the timeline of the call that wrote its last byte.
+    file: str = ""
+    mark: str = ""  # What it has to do with the violation.
+
+
+@frozen
+class StoredFile:
+    OWN: ClassVar = "the thread's own"
+
+    name: str  # Its path in the store's folder.
+    size: int
+    role: str = ""  # What it is to the thread.
+    marks: list[str] = Factory(list)  # What it has to do with the violation, beyond its lines.
+    rows: list[LogLine] = Factory(list)  # Of a database. A text's lines are in `Evidence.log`.
 
 
 @frozen
@@ -42,15 +72,31 @@ class Sighting:
 
 @define
 class Evidence:
-    """What a replay saw of the thread in which the violation showed."""
+    """What the execution that failed saw of the thread in which the violation showed."""
 
     timeline: list[Moment] = Factory(list)
     log: list[LogLine] = Factory(list)
-    # Tokens by view: live (before the last restart), resumed (since) and projected.
+    # Tokens by view: expected, live (before the last restart), resumed (since), log and projected.
     histories: dict[str, list[str]] = Factory(dict)
     stderr: str = ""
     sightings: dict[str, Sighting] = Factory(dict)  # By view.
     offset_projected: int | None = None  # How far into the log the stored projection had come.
+    threads: dict[str, str] = Factory(dict)  # The store's id of each, by our name for it.
+    thread: str = ""  # The one in which it showed.
+    view: str = ""  # The one of `histories` that was wrong, if any.
+    reasons: dict[str, str] = Factory(dict)  # Why each message was due, or was not, by token.
+    files: list[StoredFile] = Factory(list)
+    struck: list[int] | None = None  # The indexes of the steps whose faults took effect.
+
+
+@frozen
+class Route:
+    """One way to a violation."""
+
+    invariant: str
+    faults: list[str]
+    steps: list[Json]
+    story: list[str]
 
 
 @define
@@ -59,7 +105,7 @@ class Violation:
     rule: str
     scenario: str  # A path under the result's folder.
     steps: list[Json]
-    story: list[str]  # The steps in words.
+    story: list[str]  # The steps in short.
     faults: list[str]  # Those that had struck, the closing recovery's deaths included.
     expected: Any
     observed: Any
@@ -67,15 +113,33 @@ class Violation:
     count: int = 1  # Scenarios that failed for this cause.
     replays: int = 0  # How often it was run again before being reported,
     recurred: int = 0  # and how many of those failed in the same way.
-    cause: list[str] = Factory(list)  # What the scenario does beyond plain turns and restarts.
+    cause: list[str] = Factory(list)  # The state that it needs. See `causes.Cause`.
     plugins: list[str] = Factory(list)  # What `--plugin` must load to replay it.
     evidence: Evidence = Factory(Evidence)
     env: list[str] = Factory(list)  # The variables that `--env` must pass to replay it.
     died: bool | None = None  # The process died or hung by itself. Not every result says.
+    says: str = ""  # What went wrong, in a sentence.
+    subjects: list[str] = Factory(list)  # The messages or threads at fault.
+    told: list[str] = Factory(list)  # The steps in words.
+    shows: list[str] = Factory(list)  # Its symptoms when it fails,
+    shows_later: list[str] = Factory(list)  # and any others if it goes on.
+    facts: list[str] = Factory(list)
+    exact: bool = False
+    shrunk: bool = False  # As far as it goes.
+    routes: list[Route] = Factory(list)  # With other faults than its own.
+    entry: str = ""  # The known failure that accepts it.
 
     @property
     def name(self) -> str:
         return name_of(self.invariant, self.story)
+
+    @property
+    def elusive(self) -> bool:
+        return self.replays > 0 and not self.recurred
+
+    @property
+    def all_routes(self) -> list[Route]:
+        return [Route(self.invariant, self.faults, self.steps, self.story), *self.routes]
 
 
 def name_of(invariant: str, story: Iterable[str]) -> str:
@@ -116,6 +180,12 @@ class Result:
     fixed: list[str] = Factory(list)  # Scenarios of known failures that now pass.
     shard: str = ""  # As "2/4", if this is one of several shards of a campaign.
     limits: list[str] = Factory(list)  # What the machine did not allow, and what would grant it.
+    started: str = ""  # In UTC.
+    rollcheck_version: str = ""
+    target_name: str = ""  # As it names itself.
+    directory: str = ""  # Where it ran, if the names of the target or plugins depend on that.
+    faults_left_out: list[str] = Factory(list)  # By the options.
+    invariants_left_out: list[str] = Factory(list)
     version: int = RESULT_VERSION
 
     @property
@@ -127,7 +197,8 @@ class Result:
     @property
     def faults_idle(self) -> list[str]:
         """Those that never took effect. One whose own step breaks an invariant is never counted."""
-        failing = {name for each in (*self.violations, *self.known) for name in each.faults}
+        routes = (route for each in (*self.violations, *self.known) for route in each.all_routes)
+        failing = {name for route in routes for name in route.faults}
         return [name for name, count in self.faults.items() if not count and name not in failing]
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, dataclass_transf
 
 import attrs
 
+from rollcheck.model.phrases import place
 from rollcheck.model.runner import Runner
 
 T = TypeVar("T")
@@ -23,10 +24,16 @@ class Argument(NamedTuple):
     rare: Sequence[Any] = ()
     needs: str = ""  # The capability that a value other than the default needs. "{}" is the value.
     incidental: bool = True  # It says where or how much, and so is no part of a bug's cause.
-    alike: Mapping[Any, str] = {}  # Values that stand in a cause under another name.
+    alike: Mapping[Any, Sequence[str]] = {}  # What stands in a cause for some values.
+    words: str | Mapping[Any, str] = ""  # How a value is told: by a template, or one by one.
 
     def capability(self, value: object) -> str | None:
         return self.needs.format(value) if self.needs and value != self.common[0] else None
+
+    def told(self, name: str, value: object) -> str:
+        if isinstance(self.words, str):
+            return (self.words or f"with {name}={{}}").format(value)
+        return self.words.get(value, f"with {name}={value}")
 
     @property
     def values(self) -> list[Any]:
@@ -42,17 +49,18 @@ def choice(
     rare: Sequence[T] = (),
     needs: str = "",
     incidental: bool | None = None,
-    alike: Mapping[Any, str] | None = None,
+    alike: Mapping[Any, Sequence[str]] | None = None,
+    words: str | Mapping[Any, str] = "",
 ) -> T:
     """One of these values. Exhaustive search covers the common ones; repeat one to favour it."""
     incidental = type(default) is int if incidental is None else incidental
-    argument = Argument("choice", (default, *common), rare, needs, incidental, alike or {})
-    return argument.field(default)
+    values = (default, *common), rare
+    return Argument("choice", *values, needs, incidental, alike or {}, words).field(default)
 
 
 def thread_choice() -> int:
     """A thread by age: 0 is the newest."""
-    return choice(0, 0, 0, rare=(1, 2))
+    return choice(0, 0, 0, rare=(1, 2), words="choosing the thread {} back from the newest")
 
 
 def operation(*names: str) -> Any:
@@ -76,6 +84,7 @@ class Step:
     deadly: ClassVar[bool]  # It ends the process in a call, so no other fault goes around it.
     bulky: ClassVar[bool]  # It stores so much that searches take few, and no images after one.
     cause: ClassVar[str]  # What stands for it in a bug's cause: nothing, if it is commonplace.
+    words: ClassVar[str]  # What it does, for someone who has never seen rollcheck.
     arguments: ClassVar[dict[str, Argument]]
 
     def run(self, runner: Runner) -> bool | None:
@@ -131,6 +140,17 @@ class Step:
         fields = attrs.fields(type(self))
         return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
+    def told(self) -> str:
+        """As in "take a turn, and kill the process at its 2nd write"."""
+        shown, kinds = self.changed(), self.arguments
+        during = shown.pop("during", None)
+        at = [place(shown.pop(name)) for name in list(shown) if kinds[name].kind == "point"]
+        clauses = [kinds[name].told(name, value) for name, value in shown.items()]
+        text = ", ".join([" ".join([self.words, *at]), *clauses])
+        if during or at:
+            return f"{during.told() if during else STEPS['turn'].words}, and {text}"
+        return text
+
     def __str__(self) -> str:
         shown = self.changed()
         during = shown.pop("during", None)
@@ -159,6 +179,7 @@ def step(
     deadly: bool = False,
     bulky: bool = False,
     cause: str | None = None,
+    words: str = "",
 ) -> Callable[[type[S]], type[S]]:
     """Register a type of step. `needs` and `area` are lists separated by spaces."""
 
@@ -169,7 +190,7 @@ def step(
         kind.name, kind.needs, kind.fault = name, frozenset(needs.split()), fault
         kind.area, kind.weight = tuple(area.split()), weight
         kind.strikable, kind.deadly, kind.bulky = strikable and not fault, deadly, bulky
-        kind.cause = name if cause is None else cause
+        kind.cause, kind.words = name if cause is None else cause, words or f"run the step {name}"
         kind.arguments = {field.name: field.metadata["argument"] for field in attrs.fields(kind)}
         STEPS[name] = kind
         return kind

@@ -6,10 +6,12 @@ fixed only if the newer run could have found it; otherwise it is *not rechecked*
 
 from typing import NamedTuple
 
-from rollcheck.model.causes import Cause
+from rollcheck.model.causes import covers
 from rollcheck.model.results import NO_FAULT, Result, Violation
 from rollcheck.reports.matrix import broken, faults_of
 from rollcheck.reports.timeline import nested
+
+OTHER_TARGET = "These are different targets: what is called fixed is only absent from the newer."
 
 
 class Comparison(NamedTuple):
@@ -19,6 +21,7 @@ class Comparison(NamedTuple):
     fixed: list[Violation]
     not_rechecked: list[tuple[Violation, str]]  # With the reason.
     exit_code: int
+    warning: str
 
     def groups(self) -> dict[str, list[tuple[Violation, str]]]:
         plain = {"new": self.new, "fixed": self.fixed, "unchanged": self.unchanged}
@@ -30,8 +33,7 @@ class Comparison(NamedTuple):
 
 
 def _among(violation: Violation, others: list[Violation]) -> bool:
-    cause = Cause.of(violation)
-    return any(each.explains(cause) or cause.explains(each) for each in map(Cause.of, others))
+    return any(covers(each, violation) or covers(violation, each) for each in others)
 
 
 def compare(older: Result, newer: Result) -> Comparison:
@@ -46,14 +48,20 @@ def compare(older: Result, newer: Result) -> Comparison:
         fixed=[each for each, reason in gone if not reason],
         not_rechecked=[(each, reason) for each, reason in gone if reason],
         exit_code=1 if worse else 2 if newer.errors else 0,
+        warning=OTHER_TARGET if _name(older, newer) != _name(newer, older) else "",
     )
+
+
+def _name(result: Result, other: Result) -> str:
+    """A path may differ between two releases of one program. Not every result has the name."""
+    return result.target_name if result.target_name and other.target_name else result.target
 
 
 def doubt(violation: Violation, newer: Result) -> str:
     """Why the newer run's silence about a violation shows nothing. Empty if it does."""
     name = violation.invariant
     for other in newer.violations + newer.known:
-        # A run counts a failure under any simpler cause that it contains, and looks no further.
+        # A scenario ends at its first violation.
         if name in broken(other) and set(other.cause) <= set(violation.cause):
             return "a violation with a simpler or equal cause would hide it"
     held = newer.invariants[name].by_fault if name in newer.invariants else {}

@@ -5,7 +5,8 @@ from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from rollcheck.reports.words import value_text
+from rollcheck.model.symptoms import options
+from rollcheck.reports.words import separator_for, value_text
 
 PIECES = re.compile(r"[\w.-]+|.", re.DOTALL)  # A difference never starts inside a word.
 
@@ -16,10 +17,10 @@ class Split(NamedTuple):
     after: str
 
 
-def options(expected: Any) -> list[Any]:
-    """The values that were allowed."""
-    allowed = expected.get("one of") if isinstance(expected, dict) else None
-    return allowed if isinstance(allowed, list) and allowed else [expected]
+def texts(expected: Any, observed: Any) -> list[str]:
+    """Each value that was allowed and then the observed one, all written in one way."""
+    values = [*options(expected), observed]
+    return [value_text(each, separator_for(values)) for each in values]
 
 
 def agreeing(one: list[str], other: list[str]) -> int:
@@ -44,8 +45,7 @@ def contrast(expected: Any, observed: Any) -> tuple[list[Split], Split]:
 
     Two sentences are not compared word by word, so nothing in them is marked.
     """
-    seen = value_text(observed)
-    allowed = [value_text(each) for each in options(expected)]
+    *allowed, seen = texts(expected, observed)
     if isinstance(expected, str) and not expected.startswith("#"):
         return [Split(allowed[0], "", "")], Split(seen, "", "")
     pairs = [split(each, seen) for each in allowed]

@@ -8,28 +8,36 @@ lacks is a difference only if nothing else explains it:
     c1.0      c1.0      c1.0      n/a         a listing holds only prompts and answers
     a1        a1        missing   a1          the first difference
     u2        not yet   u2        u2          the live view is the older one
+
+If one view was compared with what was expected, the differences between those two are the ones
+that count.
 """
 
 from difflib import SequenceMatcher
 from heapq import merge
 from typing import NamedTuple
 
+from rollcheck.model.phrases import message_name
 from rollcheck.model.results import Evidence, Sighting
-from rollcheck.model.script import ROLES
 
-VIEWS = ("live", "resumed", "projected")
+EXPECTED = "expected"
+VIEWS = {"live": "live", "resumed": "resumed", "log": "log", "projected": "listing"}
+ROWS_AROUND, ROWS_ALL = 2, 16
 
 
 class Row(NamedTuple):
     token: str
-    role: str
-    cells: list[str]  # present, missing, not yet, compacted or n/a
+    name: str
+    cells: list[
+        str
+    ]  # present, extra, missing, not yet, compacted, n/a, or - if it is rightly absent
+    wrong: bool
+    notable: bool = True
 
 
 class Table(NamedTuple):
     views: dict[str, str]  # When each was seen.
     rows: list[Row]
-    first_difference: int | None
 
 
 def aligned(views: dict[str, list[str]]) -> list[tuple[str, set[str]]]:
@@ -55,7 +63,9 @@ def turn(token: str) -> int:
 
 def side_by_side(evidence: Evidence) -> Table:
     views = {view: evidence.histories[view] for view in VIEWS if view in evidence.histories}
-    merged = aligned(views)
+    judged = evidence.view if evidence.view in views and EXPECTED in evidence.histories else None
+    columns = {EXPECTED: evidence.histories[EXPECTED], judged: views[judged]} if judged else {}
+    merged = aligned(columns | views)
     seen = {view: evidence.sightings.get(view, Sighting(-1, False)) for view in views}
     age = {view: (sighting.moment, not sighting.during) for view, sighting in seen.items()}
     last = {view: index for index, (_, holders) in enumerate(merged) for view in holders}
@@ -68,7 +78,11 @@ def side_by_side(evidence: Evidence) -> Table:
 
     def cell(view: str, index: int, token: str, holders: set[str]) -> str:
         if view in holders:
-            return "present"
+            return "extra" if view == judged and EXPECTED not in holders else "present"
+        if view == judged and EXPECTED in holders:
+            return "missing"
+        if view in (EXPECTED, judged) or not (holders := holders - {EXPECTED}):
+            return "-"
         if view == "projected" and token[:1] not in "ua":
             return "n/a"
         if compacted(view, token, holders):
@@ -78,12 +92,20 @@ def side_by_side(evidence: Evidence) -> Table:
             return "not yet"
         return "missing"
 
-    rows = [
-        Row(token, ROLES.get(token[:1], ""), [cell(view, index, token, holders) for view in views])
-        for index, (token, holders) in enumerate(merged)
-    ]
-    first = next((index for index, row in enumerate(rows) if "missing" in row.cells), None)
-    return Table({view: when(evidence, seen[view]) for view in views}, rows, first)
+    shown, rows = [EXPECTED] * bool(judged) + list(views), []
+    for index, (token, holders) in enumerate(merged):
+        cells = [cell(view, index, token, holders) for view in shown]
+        wrong = len({EXPECTED, judged} & holders) == 1 if judged else "missing" in cells
+        rows.append(Row(token, message_name(token), cells, wrong))
+    heads = {VIEWS[view]: when(evidence, seen[view]) for view in views}
+    return Table({EXPECTED: ""} | heads if judged else heads, _folded(rows))
+
+
+def _folded(rows: list[Row]) -> list[Row]:
+    """Of a long history, only the first differences and the end are worth a first look."""
+    centres = [len(rows) - 1, *[n for n, row in enumerate(rows) if row.wrong][:ROWS_ALL]]
+    near = {n + by for n in centres for by in range(-ROWS_AROUND, ROWS_AROUND + 1)}
+    return [row._replace(notable=n in near or len(rows) <= ROWS_ALL) for n, row in enumerate(rows)]
 
 
 def when(evidence: Evidence, sighting: Sighting) -> str:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from rollcheck.model.results import Result, Violation
 from rollcheck.reports import words
-from rollcheck.reports.matrix import states
+from rollcheck.reports.matrix import broken, states
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.reports.words import safe
 
@@ -15,7 +15,8 @@ PROPERTIES = ("command", "shard", "target", "target_version", "seed", "scenarios
 
 def case_name(violation: Violation) -> str:
     """The same from run to run, so that a CI system can follow a violation's history."""
-    return f"{violation.invariant}[{','.join(violation.cause) or 'plain turns'}]"
+    cause = [*violation.shows[:1], *violation.cause]
+    return f"{violation.invariant}[{','.join(cause) or 'plain turns'}]"
 
 
 def junit(result: Result, folder: Path) -> bytes:
@@ -36,10 +37,10 @@ def junit(result: Result, folder: Path) -> bytes:
         )
 
     for each in result.violations:
-        lines = violation_lines(each, result.target, folder, all_stderr=True)
-        case("invariants", case_name(each), "failure", each.rule).text = render(lines)
+        lines = violation_lines(each, result, folder, all_stderr=True)
+        case("invariants", case_name(each), "failure", words.opening(each)).text = render(lines)
     for each in result.known:
-        case("invariants", case_name(each), "skipped", f"known failure: {words.story(each)}")
+        case("invariants", case_name(each), "skipped", f"known failure: {words.opening(each)}")
     violated, known = (
         {each.invariant for each in group} for group in (result.violations, result.known)
     )
@@ -51,9 +52,10 @@ def junit(result: Result, folder: Path) -> bytes:
             reason = (
                 f"the target lacks {missing}" if missing else "no scenario showed that it holds"
             )
+            reason = "it was left out" if name in result.invariants_left_out else reason
             case("invariants", name, "skipped", f"not checked: {reason}")
         elif state == "violated" and name not in violated:
-            others = sorted({each.invariant for each in result.violations if name in each.also})
+            others = sorted({each.invariant for each in result.violations if name in broken(each)})
             case("invariants", name, "failure", f"broke together with {', '.join(others)}")
         elif state == "known" and name not in known:
             case("invariants", name, "skipped", "broke together with a known failure")

@@ -1,8 +1,9 @@
 """What a run showed about each invariant, as a whole and under each kind of fault."""
 
+from itertools import product
 from typing import Literal, NamedTuple, get_args
 
-from rollcheck.model.results import NO_FAULT, Result, Violation
+from rollcheck.model.results import NO_FAULT, Result, Route, Violation
 
 Standing = Literal["violated", "known", "held", "not checked"]
 STATES: tuple[Standing, ...] = get_args(Standing)  # Worst first.
@@ -15,11 +16,17 @@ class Cell(NamedTuple):
 
 
 def broken(violation: Violation) -> list[str]:
-    return [violation.invariant, *violation.also]
+    names = violation.invariant, *violation.also, *(each.invariant for each in violation.routes)
+    return list(dict.fromkeys(names))
 
 
-def faults_of(violation: Violation) -> list[str]:
+def faults_of(violation: Violation | Route) -> list[str]:
     return violation.faults or [NO_FAULT]
+
+
+def struck(violation: Violation) -> list[str]:
+    """The faults of all its routes."""
+    return [fault for route in violation.all_routes for fault in faults_of(route)]
 
 
 def cells(result: Result) -> dict[str, dict[str, Cell]]:
@@ -31,12 +38,12 @@ def cells(result: Result) -> dict[str, dict[str, Cell]]:
 
     def mark(state: Standing, violations: list[Violation]) -> None:
         for index, violation in enumerate(violations):
-            for name in broken(violation):
-                row = table.setdefault(name, {})
-                for fault in faults_of(violation):
-                    old = row.get(fault, Cell(state))
-                    earlier = old.violations if old.state == state else ()
-                    row[fault] = Cell(state, old.scenarios, (*earlier, index))
+            pairs = list(product(violation.also, faults_of(violation)))
+            pairs += [(r.invariant, fault) for r in violation.all_routes for fault in faults_of(r)]
+            for name, fault in dict.fromkeys(pairs):
+                old = table.setdefault(name, {}).get(fault, Cell(state))
+                earlier = old.violations if old.state == state else ()
+                table[name][fault] = Cell(state, old.scenarios, (*earlier, index))
 
     mark("known", result.known)
     mark("violated", result.violations)
@@ -55,6 +62,6 @@ def states(result: Result) -> dict[str, Standing]:
 def columns(result: Result) -> list[str]:
     """Those with a violation come first, so that a narrow screen shows them."""
     seen = (fault for row in cells(result).values() for fault in row)
-    failing = {fault for each in result.violations + result.known for fault in faults_of(each)}
+    failing = {fault for each in result.violations + result.known for fault in struck(each)}
     names = dict.fromkeys([NO_FAULT, *result.faults, *seen])
     return sorted(names, key=lambda name: name != NO_FAULT and name not in failing)

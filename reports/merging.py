@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from rollcheck.model.causes import Cause
+from rollcheck.model.causes import grouped
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.results import InvariantCount, Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result, locked, save_result
@@ -105,8 +105,6 @@ def merged(parts: Sequence[Result]) -> Result:
     for part in parts:
         for name, count in part.invariants.items():
             invariants.setdefault(name, []).append(count)
-    # A race that one part missed is not fixed if another met it.
-    failing = {each.name for part in parts for each in part.known}
     return evolve(
         first,
         seconds=max(part.seconds for part in parts),
@@ -124,9 +122,10 @@ def merged(parts: Sequence[Result]) -> Result:
         },
         faults=_added(part.faults for part in parts),
         points=_added(part.points for part in parts),
-        violations=_grouped(each for part in parts for each in part.violations),
-        known=_grouped(each for part in parts for each in part.known),
-        fixed=[name for name in _joined(part.fixed for part in parts) if name not in failing],
+        violations=grouped(each for part in parts for each in part.violations),
+        known=_by_entry(each for part in parts for each in part.known),
+        # What one part has missed is not fixed if another met it.
+        fixed=[name for name in first.fixed if all(name in part.fixed for part in ran)],
         errors=_joined(part.errors for part in parts),
         limits=_joined(part.limits for part in parts),
         skipped=_joined(part.skipped for part in parts),
@@ -149,11 +148,10 @@ def _joined(lists: Iterable[list[str]]) -> list[str]:
     return list(dict.fromkeys(entry for each in lists for entry in each))
 
 
-def _grouped(violations: Iterable[Violation]) -> list[Violation]:
-    groups: list[Violation] = []
-    for each in sorted(violations, key=lambda each: (len(each.cause), len(each.steps))):
-        if same := next((g for g in groups if Cause.of(g).explains(Cause.of(each))), None):
-            same.count += each.count
-        else:
-            groups.append(evolve(each))
-    return groups
+def _by_entry(known: Iterable[Violation]) -> list[Violation]:
+    """A result of version 1 names no entry, but has each one's own steps."""
+    first: dict[str, Violation] = {}
+    for each in known:
+        kept = first.setdefault(each.entry or each.name, evolve(each, count=0))
+        kept.count += each.count
+    return list(first.values())

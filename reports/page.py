@@ -4,23 +4,24 @@ Every value passes through `safe` and is then escaped. The page's policy lets on
 run, and the page can be read without that.
 """
 
-import base64
 import hashlib
-from functools import cache
+from base64 import b64encode
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
-from attrs import evolve
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from rollcheck.model.results import Result, Violation
-from rollcheck.reports import matrix, timeline, words
+from rollcheck.reports import handover, matrix, stored, timeline, words
 from rollcheck.reports.chart import chart
 from rollcheck.reports.comparison import Comparison
 from rollcheck.reports.contrast import contrast
 from rollcheck.reports.histories import side_by_side
 
 TEMPLATES = Path(__file__).parent / "templates"
+IMAGE_MAX = 4 << 20
 
 
 def finalize(value: object) -> object:
@@ -41,7 +42,9 @@ def template() -> Template:
     environment.globals.update(
         style=Markup(style),
         script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        handover=handover,
+        stored=stored,
         matrix=matrix,
         timeline=timeline,
         words=words,
@@ -52,15 +55,23 @@ def template() -> Template:
     return environment.get_template("page.html")
 
 
-def grouped(violations: list[Violation]) -> list[Violation]:
-    """By invariant, in the order found, and the simplest of each first."""
-    names = list(dict.fromkeys(each.invariant for each in violations))
-    return sorted(
-        violations, key=lambda each: (names.index(each.invariant), len(each.cause), len(each.story))
-    )
+def saves(violation: Violation, result: Result, folder: Path) -> list[tuple[str, str, str]]:
+    """What can be saved from the page, each with a label, a file name and its content as a URL."""
+    name, image = handover.address(violation), handover.image_path(violation, folder)
+    files = [
+        ("account in Markdown", ".md", handover.account(violation, result).encode()),
+        ("scenario", ".json", handover.scenario_text(violation).encode()),
+    ]
+    with suppress(OSError, ValueError):
+        inside = image.resolve().is_relative_to(folder.resolve())  # A result is not trusted.
+        if inside and image.stat().st_size <= IMAGE_MAX:
+            files.append(("image of the storage", ".image.zip", image.read_bytes()))
+    return [
+        (label, name + suffix, f"data:application/octet-stream;base64,{b64encode(data).decode()}")
+        for label, suffix, data in files
+    ]
 
 
 def page(result: Result, folder: Path, comparison: Comparison | None = None) -> str:
-    result = evolve(result, violations=grouped(result.violations), known=grouped(result.known))
-    new = comparison.new if comparison else []
-    return template().render(result=result, folder=folder, comparison=comparison, new=new)
+    new, saved = comparison.new if comparison else [], partial(saves, result=result, folder=folder)
+    return template().render(result=result, comparison=comparison, new=new, saves=saved)

@@ -12,6 +12,7 @@ from rollcheck.reports.files import (
     save_result,
     write_atomically,
 )
+from rollcheck.reports.handover import ACCOUNTS, account, address
 from rollcheck.reports.junit import junit
 from rollcheck.reports.page import page
 from rollcheck.reports.summary import summary
@@ -44,5 +45,7 @@ def write_reports(
 ) -> None:
     """`folder` is the run's own, which holds its scenarios."""
     write_atomically(out / PAGE_NAME, page(result, folder, comparison).encode())
+    for each in (*result.violations, *result.known):
+        write_atomically(out / ACCOUNTS / f"{address(each)}.md", account(each, result).encode())
     write_atomically(out / JUNIT_NAME, junit(result, folder))
     write_atomically(out / SUMMARY_NAME, summary(result, folder, comparison).encode())

@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from rollcheck.model.results import Result, Violation
-from rollcheck.reports import words
+from rollcheck.reports import handover, words
 from rollcheck.reports.comparison import Comparison
 from rollcheck.reports.contrast import Split, contrast
 from rollcheck.reports.files import PAGE_NAME
+from rollcheck.reports.stored import places
 from rollcheck.reports.words import safe
 
 CONTEXT_MAX = 60  # Characters on each side of a difference.
 VALUE_MAX = 320
 NAMES_MAX = 12
+REMARKS_MAX = 3
 STDERR_LINES = 12
 
 
@@ -27,17 +29,23 @@ def clipped(value: Split) -> str:
 
 
 def violation_lines(
-    violation: Violation, target: str, folder: Path | None, all_stderr: bool = False
+    violation: Violation, result: Result, folder: Path | None, all_stderr: bool = False
 ) -> list[str]:
     """The end of the target's standard error is shown if it died."""
-    lines = [f"VIOLATED {violation.invariant}", f"  {violation.rule}"]
-    lines += [f"  {number:>2}. {step}" for number, step in enumerate(violation.story, 1)]
+    lines = [f"VIOLATED {violation.invariant}", f"  {words.opening(violation)}"]
+    told = violation.told or violation.story
+    lines += [f"  {number:>2}. {step}" for number, step in enumerate(told, 1)]
     if closing := [each.call for each in violation.evidence.timeline if each.step is None]:
-        lines.append(f"      then the closing recovery: {', '.join(closing)}")
+        lines.append(f"      then the closing recovery: {words.some(closing, NAMES_MAX)}")
     (first, *others), observed = contrast(violation.expected, violation.observed)
     lines.append(f"  expected  {clipped(first)}")
     lines += [f"        or  {clipped(other)}" for other in others]
     lines.append(f"  observed  {clipped(observed)}")
+    lines += [f"  because   {each}" for each in handover.reasons(violation)[:REMARKS_MAX]]
+    lines += [f"  storage   {each}" for each in places(violation.evidence)[:REMARKS_MAX]]
+    lines += [f"  state     {', '.join(violation.cause)}"] if violation.cause else []
+    lines.append(f"  scenario  {words.story(violation)}")
+    lines += [f"  also by   {words.story(route)}" for route in violation.routes]
     stderr = violation.evidence.stderr.splitlines()
     if not all_stderr:
         end = [] if violation.died is False else stderr[-STDERR_LINES:]
@@ -48,7 +56,7 @@ def violation_lines(
     if violation.replays:
         lines.append(f"  seen      {words.recurrence(violation)}")
     if folder is not None:
-        lines.append(f"  replay    {words.replay_command(violation, target, folder)}")
+        lines.append(f"  replay    {handover.command(violation, result, folder)}")
     return lines
 
 
@@ -58,8 +66,8 @@ def result_lines(
     """`reports` is the folder of the reports, if it is not the run's own."""
     lines = []
     for violation in result.violations:
-        lines += [*violation_lines(violation, result.target, folder), ""]
-    lines += [f"KNOWN    {each.invariant}: {words.story(each)}" for each in result.known]
+        lines += [*violation_lines(violation, result, folder), ""]
+    lines += [f"KNOWN    {each.invariant}: {words.opening(each)}" for each in result.known]
     lines += [f"FIXED    {words.fixed_notice(name)}" for name in result.fixed]
     counts = {name: each.checks for name, each in result.invariants.items()}
     if verbose:
@@ -83,7 +91,7 @@ def result_lines(
     )
     if folder is not None:
         lines.append(f"report: {(reports or folder) / PAGE_NAME}")
-    found = f", {words.counted(len(result.violations), 'cause')}" if result.violations else ""
+    found = f", {words.counted(len(result.violations), 'violation')}" if result.violations else ""
     lines.append(f"{result.verdict.upper()}: {words.subject(result)}{found}")
     return lines
 
@@ -92,9 +100,10 @@ def comparison_lines(comparison: Comparison, newer: Result) -> list[str]:
     lines = []
     for name, group in comparison.groups().items():
         for violation, reason in group:
-            lines.append(f"{name.upper():<14} {violation.invariant}: {words.story(violation)}")
+            lines.append(f"{name.upper():<14} {violation.invariant}: {words.opening(violation)}")
             lines += [f"{'':<14} {reason}"] if reason else []
     lines += [f"{'ERROR':<14} {error}" for error in newer.errors]
+    lines += [f"{'WARNING':<14} {comparison.warning}"] if comparison.warning else []
     between = f"From {words.subject(comparison.older)} to {words.subject(newer)}"
     return [*lines, f"{between}: {comparison.tally()}"]
 

@@ -6,15 +6,18 @@ a line or be illegal in XML; each rendering then quotes the rest in its own form
 
 import json
 import re
-import shlex
-from pathlib import Path
 from typing import Any
 
-from rollcheck.model.results import Result, Violation
+from rollcheck.model.results import Result, Route, Violation
 from rollcheck.reports.matrix import STATES, states
 
 CONTROLS = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+KEY = (
+    "u2 is the prompt of turn 2, a2 its answer, c2.0 and o2.0 its first tool call and output,"
+    " r2 its reasoning, and s2.0 a summary made in it."
 )
 
 
@@ -26,31 +29,53 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def value_text(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(each, str) for each in value):
-        separator = " | " if any(" " in each for each in value) else " "
-        return separator.join(value) or "(nothing)"
+def value_text(value: Any, separator: str = "") -> str:
+    if is_words(value):
+        return (separator or separator_for([value])).join(value) or "(nothing)"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def is_words(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def separator_for(values: list[Any]) -> str:
+    spaced = any(" " in each for value in values if is_words(value) for each in value)
+    return " | " if spaced else " "
 
 
 def subject(result: Result) -> str:
     return f"{result.target} {result.target_version}".strip()
 
 
-def story(violation: Violation) -> str:
-    return " → ".join(violation.story)
+def version(result: Result) -> str:
+    return f"{result.target_name or result.target} {result.target_version}".strip()
+
+
+def origin(result: Result) -> str:
+    """As in "rollcheck 0.1.0 check, 2027-01-08 14:00 UTC"."""
+    shard = result.shard and f"--shard {result.shard}"
+    command = " ".join(filter(None, ["rollcheck", result.rollcheck_version, result.command, shard]))
+    return ", ".join(filter(None, [command, result.started]))
+
+
+def story(violation: Violation | Route) -> str:
+    return " → ".join(violation.story) or "no step"
+
+
+def opening(violation: Violation) -> str:
+    """A result of version 1 has no sentence."""
+    return violation.says or f"This rule broke after {story(violation)}: {violation.rule}"
 
 
 def recurrence(violation: Violation) -> str:
-    recurred = f"recurred in {violation.recurred} of {counted(violation.replays, 'replay')}"
-    return f"in {counted(violation.count, 'scenario')}; {recurred}"
-
-
-def replay_command(violation: Violation, target: str, folder: Path) -> str:
-    plugins = [word for name in violation.plugins for word in ("--plugin", name)]
-    env = [word for name in violation.env for word in ("--env", name)]
-    path = str(folder / violation.scenario)
-    return shlex.join(["rollcheck", "replay", path, target, *plugins, *env])
+    seen, replays = (
+        f"in {counted(violation.count, 'scenario')}",
+        counted(violation.replays, "replay"),
+    )
+    if violation.elusive:
+        return f"{seen}; it did not recur in {replays}, so it may be a rare race"
+    return f"{seen}; recurred in {violation.recurred} of {replays}"
 
 
 def fixed_notice(scenario: str) -> str:
@@ -82,8 +107,11 @@ def effort(result: Result) -> str:
 
 def gaps(result: Result) -> dict[str, list[str]]:
     """What the run says nothing about."""
+    unchecked = (name for name, state in states(result).items() if state == "not checked")
     found = {
-        "invariants not checked": [n for n, s in states(result).items() if s == "not checked"],
+        "invariants not checked": [n for n in unchecked if n not in result.invariants_left_out],
+        "invariants left out": result.invariants_left_out,
+        "faults left out": result.faults_left_out,
         "faults never exercised": result.faults_idle,
         "faults not supported": result.faults_unsupported,
         "limits of this machine": result.limits,

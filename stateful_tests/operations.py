@@ -1,5 +1,9 @@
 """What users do. Each is a step, and those that are `strikable` can meet a fault."""
 
+import re
+
+from attrs import evolve
+
 from rollcheck.model import calls
 from rollcheck.model.conversation import Thread
 from rollcheck.model.runner import Runner
@@ -9,8 +13,36 @@ from rollcheck.model.step import Step, choice, operation, step, thread_choice
 ODD_CONTENTS = [content for content in CONTENTS if content not in ("plain", *LONG)]
 MESSAGES = ["cjk", "repeated", *ODD_CONTENTS]  # Two are favoured.
 ODD_SUMMARIES = [each for each in ODD_CONTENTS if each not in ("repeated", "number", "empty")]
-NON_ASCII = dict.fromkeys(("cjk", "emoji"), "text=non-ascii")
-COMPACTION = dict.fromkeys(("tool", "answer"), "compaction")
+LONG_TEXT = "long text"
+# What texts have in common, each with a pattern and the plainest class that has it.
+FEATURES = {
+    "non-ASCII text": (r"[^\0-\x7f]", "cjk"),
+    "line breaks": (r"\n", "outer-spaces"),
+    "quotes": (r'"', "quotes"),
+    LONG_TEXT: (r"(?s).{200}", ""),
+}
+OVERFLOWS = {"tool": "which compacts part-way", "answer": "which fills the context window"}
+DIRECTORY = dict.fromkeys(CWDS, ("change of directory",))
+COMPACTION = dict.fromkeys(OVERFLOWS, ("compaction",))
+
+
+def _features(content: str) -> list[str]:
+    return [name for name, (text, _) in FEATURES.items() if re.search(text, CONTENTS[content])]
+
+
+TEXTS = {each: [*_features(each), f"{each} text"] for each in ODD_CONTENTS}
+TEXTS |= {each: _features(each) for each in ("cjk", "emoji")}
+TEXT_FACTS = {fact for facts in TEXTS.values() for fact in facts}
+
+
+def _plainer(content: str) -> list[str]:
+    """So that a bug which many classes of text bring out is shrunk to one of them."""
+    found = [FEATURES[name][1] for name in _features(content)]
+    return [] if content in found else list(filter(None, found))
+
+
+def _text(words: str, rare: list[str]) -> str:
+    return choice("plain", rare=rare, needs="content:{}", alike=TEXTS, words=words)
 
 
 def read_cold(runner: Runner, thread: Thread) -> None:
@@ -23,18 +55,20 @@ def _taken(outcome: calls.Outcome) -> bool:
     return outcome.status == "ok" or outcome.struck
 
 
-@step("start", area="reconstruction", cause="")
+@step("start", area="reconstruction", cause="", words="start a thread")
 class Start(Step):
     """Start a thread, which becomes thread 0. If `remote`, the model's provider compacts it."""
 
-    legacy: bool = choice(False, True, needs="legacy")
-    remote: bool = choice(False, True, needs="remote-compaction")
+    legacy: bool = choice(False, True, needs="legacy", words="in legacy history mode")
+    remote: bool = choice(
+        False, True, needs="remote-compaction", words="which the provider compacts"
+    )
 
     def run(self, runner: Runner) -> None:
         runner.call(None, calls.Start(self.legacy, self.remote))
 
 
-@step("turn", weight=8, cause="")
+@step("turn", weight=8, cause="", words="take a turn")
 class Turn(Step):
     """Send a message and let the model answer, after any tool calls.
 
@@ -43,18 +77,30 @@ class Turn(Step):
     """
 
     thread: int = thread_choice()
-    prompt: str = choice("plain", rare=MESSAGES, needs="content:{}", alike=NON_ASCII)
-    answer: str = choice("plain", rare=MESSAGES, needs="content:{}", alike=NON_ASCII)
-    tools: int = choice(0, rare=(1, 2), needs="tools")
+    prompt: str = _text("with {} text as the prompt", MESSAGES)
+    answer: str = _text("with {} text as the answer", MESSAGES)
+    tools: int = choice(0, rare=(1, 2), needs="tools", words="with {} tool call(s)")
     overflow: str | None = choice(
-        None, None, "tool", rare=("answer",), needs="auto-compaction", alike=COMPACTION
+        None,
+        None,
+        "tool",
+        rare=("answer",),
+        needs="auto-compaction",
+        alike=COMPACTION,
+        words=OVERFLOWS,
     )
-    ending: Ending = choice("completed", rare=("interrupted", "failed"), needs="endings")
-    cwd: str | None = choice(None, rare=CWDS, needs="settings")
-    floats: bool = choice(False, rare=(True,), needs="rate-limits")
+    ending: Ending = choice(
+        "completed", rare=("interrupted", "failed"), needs="endings", words="which ends as {}"
+    )
+    cwd: str | None = choice(
+        None, rare=CWDS, needs="settings", alike=DIRECTORY, words="in the directory {}"
+    )
+    floats: bool = choice(
+        False, rare=(True,), needs="rate-limits", words="with a float in its rate limits"
+    )
     phase: str | None = choice(None, rare=("final_answer", "commentary"), needs="phases")
-    image: bool = choice(False, rare=(True,), needs="content:image")
-    reasoning: bool = choice(False, rare=(True,), needs="reasoning")
+    image: bool = choice(False, rare=(True,), needs="content:image", words="with an image")
+    reasoning: bool = choice(False, rare=(True,), needs="reasoning", words="with reasoning")
     odd: str | None = choice(None, rare=("numeric-ids", "reused-ids"), needs="content:metadata")
 
     def run(self, runner: Runner) -> bool:
@@ -65,8 +111,19 @@ class Turn(Step):
         overflow = self.overflow if self.overflow == "tool" else None
         return Turn(tools=min(self.tools, 1), overflow=overflow, cwd=self.cwd and CWDS[0])
 
+    def milder(self) -> list[Step]:
+        prompts = [evolve(self, prompt=each) for each in _plainer(self.prompt)]
+        return [*prompts, *(evolve(self, answer=each) for each in _plainer(self.answer))]
 
-@step("long-turn", area="checkpoints", strikable=False, bulky=True)
+
+@step(
+    "long-turn",
+    area="checkpoints",
+    strikable=False,
+    bulky=True,
+    cause=LONG_TEXT,
+    words="take a turn with a very long message",
+)
 class LongTurn(Step):
     """Send a message or get an answer of up to 100 kB, and perhaps compact it.
 
@@ -74,9 +131,11 @@ class LongTurn(Step):
     """
 
     thread: int = thread_choice()
-    prompt: str = choice(LONG[0], rare=(*LONG[1:], "plain"))
-    overflow: str | None = choice(None, "tool", needs="auto-compaction", alike=COMPACTION)
-    answer: str = choice("plain", rare=("100-kb",))
+    prompt: str = choice(LONG[0], rare=(*LONG[1:], "plain"), incidental=True)
+    overflow: str | None = choice(
+        None, "tool", needs="auto-compaction", alike=COMPACTION, words=OVERFLOWS
+    )
+    answer: str = choice("plain", rare=("100-kb",), incidental=True)
     odd: str | None = choice(
         None, rare=("long-output", "many-calls", "long-cwd"), needs="content:metadata"
     )
@@ -86,13 +145,22 @@ class LongTurn(Step):
         thread, cwd = runner.thread(self.thread), LONG_CWD if self.odd == "long-cwd" else None
         return _taken(runner.converse(thread, odd=self.odd, cwd=cwd, **options))
 
+    def milder(self) -> list[Step]:
+        return [Turn(self.thread, each, each) for each in ("cjk", "outer-spaces")]
 
-@step("compact", area="checkpoints reconstruction", weight=2, cause="compaction")
+
+@step(
+    "compact",
+    area="checkpoints reconstruction",
+    weight=2,
+    cause="compaction",
+    words="compact the thread (after one turn, if it has none)",
+)
 class Compact(Step):
     """Ask for a compaction."""
 
     thread: int = thread_choice()
-    summary: str = choice("plain", rare=ODD_SUMMARIES, needs="content:{}", alike=NON_ASCII)
+    summary: str = _text("with {} text in the summary", ODD_SUMMARIES)
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -101,13 +169,16 @@ class Compact(Step):
         outcome = runner.converse(thread, prompt=None, answer=self.summary)
         return _taken(outcome) and bool(outcome.requests)
 
+    def milder(self) -> list[Step]:
+        return [evolve(self, summary=each) for each in _plainer(self.summary)]
 
-@step("repeat", area="", strikable=False, bulky=True)
+
+@step("repeat", area="", strikable=False, bulky=True, cause="", words="repeat that")
 class Repeat(Step):
     """Run an operation many times. One that is no turn has a plain turn before it each time."""
 
     during: Step | None = operation("turn", "compact", "fork", "start", "revert")
-    times: int = choice(2, 6, rare=(3, 11))
+    times: int = choice(2, 6, rare=(3, 11), words="{} times in all")
 
     def round(self) -> list[Step]:
         during = self.during or Turn()
@@ -121,7 +192,14 @@ class Repeat(Step):
         return self.times * sum(each.length_unrolled() for each in self.round())
 
 
-@step("go-back", area="reconstruction", weight=2, strikable=False, cause="")
+@step(
+    "go-back",
+    area="reconstruction",
+    weight=2,
+    strikable=False,
+    cause="",
+    words="open an older thread",
+)
 class GoBack(Step):
     """Open an older thread, which becomes thread 0."""
 
@@ -134,7 +212,7 @@ class GoBack(Step):
         return True
 
 
-@step("delete", needs="delete", area="reconstruction")
+@step("delete", needs="delete", area="reconstruction", words="delete a thread")
 class Delete(Step):
     """Delete a thread, by default the one before the newest, which may be its fork."""
 
@@ -148,7 +226,7 @@ class Delete(Step):
         return True
 
 
-@step("archive", needs="archive", area="reconstruction")
+@step("archive", needs="archive", area="reconstruction", words="archive a thread")
 class Archive(Step):
     """Archive a thread. The next step that needs it brings it back."""
 
@@ -159,7 +237,7 @@ class Archive(Step):
         return thread.established and _taken(runner.call(thread, calls.Archive(thread.ref)))
 
 
-@step("restart", cause="")
+@step("restart", cause="", words="exit, and resume the thread in a new process")
 class Restart(Step):
     """Exit cleanly, then resume a thread in a new process."""
 
@@ -171,7 +249,7 @@ class Restart(Step):
         return thread is not None and runner.resume(thread)
 
 
-@step("exit", weight=0)
+@step("exit", weight=0, words="exit")
 class Exit(Step):
     """Exit cleanly, as a call that a fault can strike."""
 
@@ -181,13 +259,13 @@ class Exit(Step):
         runner.stop("kill")
 
 
-@step("fork", needs="fork", area="reconstruction")
+@step("fork", needs="fork", area="reconstruction", words="fork the thread")
 class Fork(Step):
     """Fork a thread, without its last `drop` turns. The fork becomes thread 0."""
 
     thread: int = thread_choice()
-    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn")
-    subagent: bool = choice(False, rare=(True,), needs="subagents")
+    drop: int = choice(0, rare=(1, 2), needs="fork-at-turn", words="without its last {} turn(s)")
+    subagent: bool = choice(False, rare=(True,), needs="subagents", words="as a subagent")
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -201,13 +279,16 @@ class Fork(Step):
         runner.call(thread, calls.Fork(thread.ref, through, subagent))
         return True
 
+    def milder(self) -> list[Step]:
+        return [Start()]
 
-@step("revert", needs="undo", area="reconstruction", weight=2)
+
+@step("revert", needs="undo", area="reconstruction", weight=2, words="undo the last turn")
 class Revert(Step):
     """Remove a thread's last turns: by revert or, in a legacy thread, by rollback."""
 
     thread: int = thread_choice()
-    turns: int = choice(1, 1, rare=(2, 3))
+    turns: int = choice(1, 1, rare=(2, 3), words="{} turns in all")
 
     def run(self, runner: Runner) -> bool:
         thread = runner.thread(self.thread)
@@ -223,8 +304,18 @@ class Revert(Step):
             runner.call(thread, calls.Revert(thread.ref, ended[max(len(ended) - self.turns, 0)]))
         return True
 
+    def milder(self) -> list[Step]:
+        """Both leave a thread that goes on from part of an older one."""
+        return [Fork(self.thread)]
 
-@step("absent-turn", needs="rollout revert fork-at-turn", area="", strikable=False)
+
+@step(
+    "absent-turn",
+    needs="rollout revert fork-at-turn",
+    area="",
+    strikable=False,
+    words="revert at a turn that the thread no longer holds",
+)
 class AbsentTurn(Step):
     """Revert or `fork` at a turn that an earlier revert or fork left behind. It must be refused."""
 
@@ -240,7 +331,14 @@ class AbsentTurn(Step):
         return True
 
 
-@step("inspect", needs="clone", area="", strikable=False, cause="")
+@step(
+    "inspect",
+    needs="clone",
+    area="",
+    strikable=False,
+    cause="",
+    words="copy the storage, and resume the thread from the copy",
+)
 class Inspect(Step):
     """Copy the storage while the process goes on, and resume a thread from the copy."""
 
@@ -257,7 +355,13 @@ class Inspect(Step):
         return True
 
 
-@step("page", needs="listing paging", area="projection", strikable=False)
+@step(
+    "page",
+    needs="listing paging",
+    area="projection",
+    strikable=False,
+    words="read the listing in small pages",
+)
 class Page(Step):
     """Read a thread's listing in small pages, forwards and backwards."""
 
@@ -269,7 +373,13 @@ class Page(Step):
         return thread.listed and runner.read_pages(thread, self.size)
 
 
-@step("read-back", needs="rollout", weight=0, strikable=False)
+@step(
+    "read-back",
+    needs="rollout",
+    weight=0,
+    strikable=False,
+    words="resume the thread, and take a turn",
+)
 class ReadBack(Step):
     """Resume the newest thread and run a turn: each message in its log must show exactly once."""
 

@@ -2,10 +2,12 @@
 
 import gc
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +17,19 @@ from rollcheck.faults.retired import RETIRED_INVARIANTS
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import InvariantCount, Result
-from rollcheck.model.step import Step
+from rollcheck.model.step import STEPS, Step
 from rollcheck.reports.files import save_result
 from rollcheck.stateful_tests.choosing.effort import effort_for
-from rollcheck.stateful_tests.choosing.menu import Menu
+from rollcheck.stateful_tests.choosing.menu import Menu, fault_kinds, require_faults
 from rollcheck.stateful_tests.running.checker import Coverage, Violated
 from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.stateful_tests.triage import known
 from rollcheck.stateful_tests.triage.grouping import SHRINK_SECONDS, Triage
+from rollcheck.stateful_tests.triage.witness import Witness
 from rollcheck.targets.base import Target
 
 CORE = "resume-equals-live"
+LISTS = ("faults", "invariants", "skip_faults", "skip_invariants")
 SAVE_SECONDS = 10
 GC_THRESHOLD = 20_000  # A check makes thousands of short-lived tuples, and hardly any cycles.
 
@@ -37,6 +41,8 @@ class Options:
     steps: int | None = None  # The budget. By default the target's own.
     faults: list[str] | None = None  # By default all that the target supports.
     invariants: list[str] | None = None  # By default all.
+    skip_faults: list[str] = Factory(list)
+    skip_invariants: list[str] = Factory(list)
     out: Path | None = None
     known: Path | None = None  # A file of accepted failures.
     plugins: list[str] = Factory(list)
@@ -44,10 +50,25 @@ class Options:
     stop_at_first: bool = False
     shrink: bool = True
 
+    @property
+    def faults_asked(self) -> list[str] | None:
+        return _without(self.faults, self.skip_faults, fault_kinds())
+
+    @property
+    def invariants_asked(self) -> list[str] | None:
+        return _without(self.invariants, self.skip_invariants, list(INVARIANTS))
+
+
+def _without(named: list[str] | None, skipped: list[str], every: list[str]) -> list[str] | None:
+    """None stands for every one."""
+    if not skipped:
+        return named
+    return [name for name in (every if named is None else named) if name not in skipped]
+
 
 def require_lists(given: Mapping[str, object]) -> None:
     """A string would be taken for a list of its letters."""
-    for name in ("faults", "invariants", "plugins", "env", "scenarios"):
+    for name in (*LISTS, "plugins", "env", "scenarios"):
         if isinstance(value := given.get(name), str | Path):
             raise HarnessError(f"`{name}` takes a list: write {name}=[{str(value)!r}]")
 
@@ -64,20 +85,21 @@ class Run:
         progress: Callable[[float, str], None] | None = None,
         shard: str = "",
     ) -> None:
-        for name in options.invariants or ():
+        for name in (*(options.invariants or ()), *options.skip_invariants):
             if name not in INVARIANTS:
                 raise HarnessError(f"unknown invariant {name!r}: see `rollcheck list invariants`")
         self.target, self.options, self.progress = target, options, progress
-        self.menu = Menu(target, options.faults)
+        require_faults(options.skip_faults)
+        self.menu = Menu(target, options.faults_asked)
         self.command, self.spec, self.shard = command, spec, shard
         self.effort = effort_for(target.step_seconds)
-        self.coverage = Coverage(target.claims, options.invariants)
-        self.triage = Triage(target, options.out, options.invariants, options.plugins, options.env)
+        self.coverage = Coverage(target.claims, options.invariants_asked)
+        self.witness = Witness(target, self.coverage, options.out, options.plugins, options.env)
+        self.triage = Triage(self.witness)
         self.scenarios = self.steps = 0
         self.steps_free = 0  # Of fixed and saved scenarios, which the budget does not pay for.
         self.seconds_free = 0.0  # Likewise of the fixed ones.
         self.share: float | None = None  # Set by a driver that has no budget.
-        self.values: set[tuple[str, str, object]] = set()  # Each step's arguments, as they came.
         # For the fields of the result:
         self.skipped: list[str] = []
         self.errors: list[str] = []
@@ -86,13 +108,18 @@ class Run:
         self.saver: Callable[[], None] = lambda: None
         self.started, self.cpu_started = time.monotonic(), self.cpu_time()
         self.saved_at = self.started
-        for entry in known.load(options.known) if options.known else ():
-            if entry.invariant in RETIRED_INVARIANTS:
-                self.triage.skipped.append(f"known failure {entry}: its invariant is retired")
-            elif missing := self.menu.missing(entry.steps):
-                self.triage.skipped.append(f"known failure {entry}: needs {', '.join(missing)}")
-            elif self.coverage.asks(entry.invariant):
-                self.triage.accept(entry)
+        self.date = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+        entries = known.load(options.known) if options.known else []
+        self.triage.accept(list(filter(self._takes, entries)), replay=command != "replay")
+
+    def _takes(self, entry: known.Known) -> bool:
+        if entry.invariant in RETIRED_INVARIANTS:
+            self.triage.skipped.append(f"known failure {entry}: its invariant is retired")
+        elif missing := self.menu.missing(entry.steps):
+            self.triage.skipped.append(f"known failure {entry}: needs {', '.join(missing)}")
+        else:
+            return True
+        return False
 
     def cpu_time(self) -> float:
         return time.process_time() + self.target.cpu_seconds
@@ -143,29 +170,22 @@ class Run:
     def stopped(self) -> bool:
         return self.options.stop_at_first and bool(self.triage.violations)
 
-    def play(
-        self, steps: list[Step], free: bool = False, shrunk: bool = False, **options: Any
-    ) -> bool:
+    def play(self, steps: list[Step], free: bool = False, **options: Any) -> bool:
         """Run and account for one written scenario. Returns whether it held."""
         violated = execute(self.target, steps, self.coverage, **options)
         self.steps_free += len(steps) * free
-        self.note(steps, violated, shrunk)
+        self.note(steps, violated)
         return violated is None
 
-    def note(self, steps: Sequence[Step], violated: Violated | None, shrunk: bool = False) -> None:
+    def note(self, steps: Sequence[Step], violated: Violated | None) -> None:
         """Account for one finished scenario."""
         self.scenarios += 1
         self.steps += len(steps)
-        for step in (nested for each in steps for nested in each.chain()):
-            self.values.update(
-                (step.name, *pair) for pair in step.changed().items() if pair[0] != "during"
-            )
         found = len(self.triage.violations)
         if violated:
             # A few violations must not use up a short run.
             share = max((self.options.seconds or math.inf) / 10, SHRINK_SECONDS / 4)
-            shrinking = self.options.shrink and not shrunk
-            self.triage.add(violated, min(share, SHRINK_SECONDS) if shrinking else 0)
+            self.triage.add(violated, min(share, SHRINK_SECONDS) if self.options.shrink else 0)
         if len(self.triage.violations) > found or time.monotonic() > self.saved_at + SAVE_SECONDS:
             self.saver()
             self.saved_at = time.monotonic()
@@ -200,7 +220,7 @@ class Run:
             points=dict(sorted(coverage.points.items())),
             skipped=triage.skipped + self.skipped,
             violations=triage.violations,
-            errors=list(dict.fromkeys(triage.errors + self.errors)),
+            errors=list(dict.fromkeys(self.witness.errors + self.errors)),
             progress=self.behaviours,
             states=self.states,
             unreached=self._unreached(),
@@ -208,7 +228,18 @@ class Run:
             fixed=triage.fixed,
             shard=self.shard,
             limits=list(self.target.limits),
+            started=self.date,
+            rollcheck_version=rollcheck_version(),
+            target_name=claims.name,
+            directory=os.getcwd() if _relative(self.spec, self.options.plugins) else "",
+            faults_left_out=[name for name in fault_kinds() if self._left_out(name)],
+            invariants_left_out=[name for name in sorted(INVARIANTS) if not coverage.asks(name)],
         )
+
+    def _left_out(self, fault: str) -> bool:
+        asked, kind = self.menu.faults, STEPS[fault]
+        usable = kind.weight > 0 and kind.needs <= self.menu.capabilities
+        return usable and asked is not None and fault not in asked
 
     def _unreached(self) -> list[str]:
         values = [
@@ -217,20 +248,35 @@ class Run:
             for name, argument in self.menu.offered(kind).items()
             if argument.kind == "choice"
             for value in argument.values[1:]
-            if (kind.name, name, value) not in self.values
+            if (kind.name, name, value) not in self.coverage.reached
         ]
-        struck = {key.partition(" ")[2] for key in self.coverage.points}
-        return values + sorted(f"a fault at {point}" for point in self.menu.points_known() - struck)
+        points = self.menu.points_known() - self.coverage.reached
+        return values + sorted(f"a fault at {point}" for point in points)
+
+
+@cache
+def rollcheck_version() -> str:
+    return version("rollcheck")
+
+
+def _relative(spec: str, plugins: list[str]) -> bool:
+    """Whether these names mean something else in another working directory."""
+    kind, _, argument = spec.partition(":")
+    built_in = kind in ("reference", "mutant", "served") or spec in ("codex", "openai-agents")
+    return bool(plugins) or not (built_in or (os.path.isabs(argument) and os.path.exists(argument)))
 
 
 def unchecked(result: Result, options: Options) -> Iterator[str]:
     """Errors: no run passes without the core promise, or a fault that it was told to use."""
     if result.violations or result.errors:
         return
-    core = options.invariants or [CORE]
+    asked = options.invariants_asked
+    core = [CORE] if not asked or (CORE in asked and not options.invariants) else asked
     if not any(result.invariants[name].checks for name in core if name in result.invariants):
         yield f"the run never checked {' or '.join(core)}"
     for name in dict.fromkeys(options.faults or ()):
+        if name in options.skip_faults:
+            continue
         if name in result.faults_unsupported:
             yield f"the fault {name} was asked for, but is not supported here"
         elif name not in result.faults or name in result.faults_idle:

@@ -44,13 +44,23 @@ def read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             data = file.read(BYTES_MAX + 1)
-        if len(data) > BYTES_MAX:
-            raise HarnessError(f"{path}: larger than the limit of {BYTES_MAX} bytes")
-        return json.loads(data, object_pairs_hook=_object)
     except OSError as error:
         raise HarnessError(f"{path}: {error.strerror}") from None
+    if len(data) > BYTES_MAX:
+        raise HarnessError(f"{path}: larger than the limit of {BYTES_MAX} bytes")
+    return parse(data, path)
+
+
+def parse(data: bytes | str, source: object = "scenario") -> Any:
+    try:
+        return json.loads(data, object_pairs_hook=_object)
     except (ValueError, RecursionError) as error:
-        raise HarnessError(f"{path}: not JSON: {error}") from None
+        raise HarnessError(f"{source}: not JSON: {error}") from None
+
+
+def inline(argument: object) -> bool:
+    """Whether it is a scenario itself, and not the path of one."""
+    return isinstance(argument, str) and re.match(r'\s*\{\s*"', argument) is not None
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Json:

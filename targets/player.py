@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rollcheck.model.calls import Event, Request, Strike
+from rollcheck.model.records import Json
 from rollcheck.model.script import TOKENS_LOW, Script
 from rollcheck.targets.messages import Answer
 
@@ -20,6 +21,7 @@ class Player:
         self.moves = iter(script.moves if script else ())
         self.requests: list[Request] = []
         self.events: list[Event] = []
+        self.sent: list[tuple[str, Json]] = []  # The harness's requests, for reports.
 
     def struck(self, point: str) -> Answer | None:
         if strike := self.reach(point):

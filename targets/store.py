@@ -182,6 +182,9 @@ class Store(ABC):
             message=self.masked(outcome.message),
             struck=struck and not (hung and points.death is None),
             points=points.shown(),
+            files=points.files,
+            fell=points.fell,
+            sent=player.sent,
         )
 
     def call_beside(self, call: Call) -> Outcome:
@@ -189,8 +192,12 @@ class Store(ABC):
         script = call.script if isinstance(call, Converse) else None
         self.player = player = Player(script, lambda point: None, self.padding)
         outcome, hung = self._answer(call)
-        message = self.masked(outcome.message)
-        return outcome._replace(requests=tuple(player.requests), message=message, struck=not hung)
+        return outcome._replace(
+            requests=tuple(player.requests),
+            message=self.masked(outcome.message),
+            struck=not hung,
+            sent=player.sent,
+        )
 
     def _answer(self, call: Call) -> tuple[Outcome, bool]:
         """Also whether the process hung."""

@@ -18,8 +18,9 @@ sync saves everything.
 from typing import NamedTuple
 
 from rollcheck.faults.storage.tears import SECTOR
+from rollcheck.model import phrases
 
-UNSYNCED = ("lost", "half-kept", "zeroed")
+UNSYNCED = tuple(phrases.UNSYNCED)
 PAGE = 4096
 DATABASE = b"SQLite format 3\0"
 JOURNALS = (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83", b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7")

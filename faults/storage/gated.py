@@ -283,6 +283,7 @@ class Gated(Storage):
             self.full.remove(held.path)
             return -errno.ENOSPC
         if point:
+            points.name_file(inside(str(self.path), held.path) or "")
             if points.sweeping:
                 points.keep(point, self.image(), self._write(point, held))
             if strike := points.reach(point, [] if points.ended else ["error"]):

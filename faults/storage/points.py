@@ -45,6 +45,7 @@ class Look(NamedTuple):
     write: Write | None
     requests: int  # How many the call had made to the model.
     replied: bool
+    place: int  # Of the point, among those passed.
 
 
 class CrashImage(NamedTuple):
@@ -76,6 +77,8 @@ class Points:
                 self.sweeping = True
         self.passed: list[str] = []
         self.marked: list[int] = []  # The places in `passed` where a strike fell.
+        self.fell: dict[int, Strike | Interlude] = {}  # By place.
+        self.files: dict[int, str] = {}
         self.fired: dict[Fault, str] = {}  # Each with its first point, if it has points.
         self.death: Strike | None = None
         self.ended = False  # The reply has come.
@@ -103,12 +106,17 @@ class Points:
         waiting = any(each.strike.death and each.left for each in self.countdowns)
         return not self.death and (waiting or self.sweeping)
 
+    def name_file(self, name: str) -> None:
+        """The one that the next point acts on."""
+        self.files[len(self.passed)] = name
+
     def reach(self, point: str, effects: Sequence[str] = ()) -> Strike | None:
         """The strike that falls here, if it is a death or has one of the effects."""
         self.passed.append(point)
         for strike in self._due(point):
             if strike.death or strike.effect in effects:
                 self.marked.append(len(self.passed) - 1)
+                self.fell[len(self.passed) - 1] = strike
                 self.fired.setdefault(strike, point)
                 self.death = strike if strike.death else self.death
                 return strike
@@ -123,7 +131,7 @@ class Points:
         met = [name in (p, p.partition(":")[0]) for p in (*self.earlier, *self.passed, point)]
         if not met[-1] or sum(met) != int(nth or 1):
             return None
-        self.fired[interlude] = point
+        self.fired[interlude], self.fell[len(self.passed)] = point, interlude
         return interlude
 
     def _due(self, point: str) -> list[Strike]:
@@ -139,7 +147,8 @@ class Points:
         """The storage as it is just before this point is reached."""
         nth = self.earlier.count(point) + self.passed.count(point) + 1
         requests = sum(each.startswith("model.") for each in self.passed)
-        self.looks.append(Look(numbered(point, nth), image, write, requests, self.ended))
+        at, place = numbered(point, nth), len(self.passed)
+        self.looks.append(Look(at, image, write, requests, self.ended, place))
 
     def images(self) -> Iterator[CrashImage]:
         """The distinct ones."""

@@ -13,7 +13,7 @@ from itertools import count
 from typing import TypeVar
 
 from rollcheck.faults.lines import decode
-from rollcheck.faults.storage.simulated import Simulated
+from rollcheck.faults.storage.simulated import DATABASE, Simulated
 from rollcheck.faults.storage.tears import torn
 from rollcheck.impl.files import SqliteDatabase
 from rollcheck.impl.ports import Agent, Prompt, Reply, finished
@@ -47,9 +47,11 @@ class PointedPorts:
         self.storage, self.disk, self.agent = storage, storage.mount(), agent
         self.database, self.process = SqliteDatabase(storage.connection), next(PROCESSES)
 
-    async def at(self, point: str) -> None:
+    async def at(self, point: str, file: str = "") -> None:
         if self.storage.points.faults:
             await self.give_way()
+        if file:
+            self.storage.points.name_file(file)
         self.reach(point)
 
     def reach(self, point: str, append: tuple[str, bytes] | None = None) -> None:
@@ -100,6 +102,7 @@ class PointedPorts:
         else:
             kind = "draft"
         await self.give_way()
+        self.storage.points.name_file(name)
         self.reach(f"log.append:{kind}", (name, data))
         if self.storage.points.projectors:  # A reader can see a write that is half done.
             half = len(data) // 2
@@ -110,7 +113,7 @@ class PointedPorts:
 
     async def sync(self, name: str) -> None:
         try:
-            await self.at("log.sync")
+            await self.at("log.sync", name)
         except OSError:
             self.storage.note_sync(name, self.process, fails=True)
             raise
@@ -118,12 +121,12 @@ class PointedPorts:
         self.storage.note_sync(name, self.process)
 
     async def rewrite(self, name: str) -> None:
-        await self.at("log.rewrite")
+        await self.at("log.rewrite", name)
         await self.disk.rewrite(name)
         self.storage.note_rewrite(name)
 
     async def rename(self, name: str, to: str) -> None:
-        await self.at("log.rename")
+        await self.at("log.rename", to)
         await self.disk.rename(name, to)
         self.storage.note_rename(name, to)
         await self.at("log.renamed")  # The folder's sync, which can fail too.
@@ -145,7 +148,7 @@ class PointedPorts:
         """
         connection = self.database.connection
         try:
-            await self.at("db.commit")
+            await self.at("db.commit", DATABASE)
         except sqlite3.OperationalError:
             connection.set_authorizer(_all_but_commit)
             try:

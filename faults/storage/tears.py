@@ -2,7 +2,9 @@
 
 import re
 
-CUTS = ("nothing", "half", "in-character", "before-newline", "whole")
+from rollcheck.model import phrases
+
+CUTS = tuple(phrases.CUTS)
 SECTOR = 512
 _CONTINUATION = re.compile(rb"[\x80-\xbf]")
 

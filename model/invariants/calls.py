@@ -3,10 +3,11 @@
 from rollcheck.model.calls import Archive, Converse, Delete, Misdirected, Resume
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import Called, DeletedSeen, ThreadsSeen
+from rollcheck.model.symptoms import CALL, THREADS
 from rollcheck.model.turns import declined
 
 
-@invariant("thread-resumes", on=Called)
+@invariant("thread-resumes", on=Called, view=CALL)
 def thread_resumes(seen: Called) -> Compare:
     """A thread that holds acknowledged turns can be resumed, whatever a crash left at its end."""
     thread, outcome = seen.thread, seen.outcome
@@ -17,7 +18,7 @@ def thread_resumes(seen: Called) -> Compare:
     return "ok", _answer(seen)
 
 
-@invariant("operations-succeed", on=Called)
+@invariant("operations-succeed", on=Called, view=CALL)
 def operations_succeed(seen: Called) -> Compare:
     """With no fault active, an operation ends as scripted and is saved, or rightly refused."""
     thread, call, outcome = seen.thread, seen.call, seen.outcome
@@ -51,7 +52,11 @@ def _answer(seen: Called) -> str:
     return f"{outcome.status}: {outcome.message}"
 
 
-@invariant("compacts-when-due", on=Called)
+@invariant(
+    "compacts-when-due",
+    on=Called,
+    says="the store asked the model for {observed}, and not for {expected}",
+)
 def compacts_when_due(seen: Called) -> Compare:
     """A compaction asks only for summaries, and one comes once usage passes the limit mid-turn."""
     call, outcome = seen.call, seen.outcome
@@ -76,7 +81,12 @@ def compacts_when_due(seen: Called) -> Compare:
     return expected, kinds[1:] if kinds[0] == "summary" else kinds
 
 
-@invariant("hook-stops", on=Called, needs="hooks")
+@invariant(
+    "hook-stops",
+    on=Called,
+    needs="hooks",
+    says="a hook told the turn to stop, and it did not stop there",
+)
 def hook_stops(seen: Called) -> Compare:
     """A hook's stop ends the turn: before the summary is requested, or right after the install."""
     call, outcome = seen.call, seen.outcome
@@ -91,7 +101,12 @@ def hook_stops(seen: Called) -> Compare:
     return ("interrupted", summaries), (outcome.ending, kinds[kinds[:1] == ["turn"] :])
 
 
-@invariant("single-writer", on=Called, needs="second-writer")
+@invariant(
+    "single-writer",
+    on=Called,
+    needs="second-writer",
+    says="a second process that opened {thread} was answered {observed}, not {expected}",
+)
 def single_writer(seen: Called) -> Compare:
     """While one process holds a thread, a second is refused, unless the store shares threads."""
     if not (seen.rival and isinstance(seen.call, Resume) and seen.thread) or seen.thread.forfeit:
@@ -101,7 +116,7 @@ def single_writer(seen: Called) -> Compare:
     return "ok" if shared else "refused", _answer(seen) if status == "died" else status
 
 
-@invariant("threads-listed", on=ThreadsSeen, needs="thread-list")
+@invariant("threads-listed", on=ThreadsSeen, needs="thread-list", view=THREADS)
 def threads_listed(seen: ThreadsSeen) -> Compare:
     """Every thread that holds acknowledged turns is in the store's list of threads."""
     due = [thread.ref for thread in seen.known if thread.due_in_list]
@@ -109,13 +124,23 @@ def threads_listed(seen: ThreadsSeen) -> Compare:
     return due, [ref for ref in due if ref in listed]
 
 
-@invariant("archived-stays-unlisted", on=ThreadsSeen, needs="archive thread-list")
+@invariant(
+    "archived-stays-unlisted",
+    on=ThreadsSeen,
+    needs="archive thread-list",
+    says="a thread that had been archived was still in the list of threads",
+)
 def archived_stays_unlisted(seen: ThreadsSeen) -> Compare:
     """A thread that was archived is not in the list of threads until it is brought back."""
     return ([], [ref for ref in seen.archived if ref in seen.listed]) if seen.archived else None
 
 
-@invariant("deleted-stays-deleted", on=DeletedSeen, needs="delete")
+@invariant(
+    "deleted-stays-deleted",
+    on=DeletedSeen,
+    needs="delete",
+    says="a thread whose deletion had been acknowledged still showed: {observed}",
+)
 def deleted_stays_deleted(seen: DeletedSeen) -> Compare:
     """A thread that was deleted is not listed, and shows none of its messages."""
     return [], ["in the list of threads"] * seen.listed + list(seen.shown)

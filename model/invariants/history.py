@@ -13,6 +13,7 @@ from rollcheck.model.invariants.registry import Compare, invariant, one_of
 from rollcheck.model.observations import HistorySeen
 from rollcheck.model.retention import ANY
 from rollcheck.model.script import ATTACHED, Item, tokens_in
+from rollcheck.model.symptoms import HISTORY, TEXT
 
 
 def _allowed(seen: HistorySeen, *occasions: str) -> Compare:
@@ -31,51 +32,51 @@ def _lost(seen: HistorySeen) -> list[str]:
     return [token for token in due - Counter(seen.tokens) if token != ANY]
 
 
-@invariant("resume-equals-live", on=HistorySeen)
+@invariant("resume-equals-live", on=HistorySeen, view=HISTORY)
 def resume_equals_live(seen: HistorySeen) -> Compare:
     """After a restart the history is as it was last acknowledged, or last shown by a resume."""
     return _allowed(seen, "resume")
 
 
-@invariant("acknowledged-survives", on=HistorySeen)
+@invariant("acknowledged-survives", on=HistorySeen, view=HISTORY)
 def acknowledged_survives(seen: HistorySeen) -> Compare:
     """A crash or a second writer loses no message that was acknowledged."""
     found = _allowed(seen, "crash", "second-writer")
     return found if found is None or found[0] == found[1] or _lost(seen) else None
 
 
-@invariant("crash-atomic", on=HistorySeen)
+@invariant("crash-atomic", on=HistorySeen, view=HISTORY)
 def crash_atomic(seen: HistorySeen) -> Compare:
     """After a crash the history is a state that the thread passed through, and nothing else."""
     found = _allowed(seen, "crash", "second-writer")
     return None if found is None or (found[0] != found[1] and _lost(seen)) else found
 
 
-@invariant("compaction-retains", on=HistorySeen)
+@invariant("compaction-retains", on=HistorySeen, view=HISTORY)
 def compaction_retains(seen: HistorySeen) -> Compare:
     """A compaction leaves its summary and old messages in order: those that `retains` names."""
     return _allowed(seen, "compaction")
 
 
-@invariant("fork-inherits", on=HistorySeen, needs="fork")
+@invariant("fork-inherits", on=HistorySeen, needs="fork", view=HISTORY)
 def fork_inherits(seen: HistorySeen) -> Compare:
     """A fork starts with its source's history at the fork point."""
     return _allowed(seen, "fork")
 
 
-@invariant("revert-restores", on=HistorySeen, needs="undo")
+@invariant("revert-restores", on=HistorySeen, needs="undo", view=HISTORY)
 def revert_restores(seen: HistorySeen) -> Compare:
     """A revert or rollback brings back the history from before the removed turns."""
     return _allowed(seen, "revert")
 
 
-@invariant("history-as-told", on=HistorySeen)
+@invariant("history-as-told", on=HistorySeen, view=HISTORY)
 def history_as_told(seen: HistorySeen) -> Compare:
     """The model is sent every message of the conversation, once and in order."""
     return _allowed(seen, "start", "turn") if seen.source != "summary" else None
 
 
-@invariant("summary-covers-removed", on=HistorySeen)
+@invariant("summary-covers-removed", on=HistorySeen, view=HISTORY)
 def summary_covers_removed(seen: HistorySeen) -> Compare:
     """Whatever a compaction removes was given to the summariser."""
     thread, tokens = seen.thread, seen.tokens
@@ -86,10 +87,10 @@ def summary_covers_removed(seen: HistorySeen) -> Compare:
     if not unseen or len(unseen) < len(fitting) or thread.untold or thread.forfeit:
         return None
     removed = min((each.uncovered(tokens) for each in unseen), key=len)
-    return [], [f"{token} was removed unread" for token in removed]
+    return removed, []
 
 
-@invariant("content-intact", on=HistorySeen)
+@invariant("content-intact", on=HistorySeen, view=TEXT)
 def content_intact(seen: HistorySeen) -> Compare:
     """Every text, image and signature stays as given, unless a declared compaction cut it."""
     if seen.thread.forfeit:
@@ -125,7 +126,13 @@ def _compacted(seen: HistorySeen, token: str) -> list[str]:
     return before_summary if len(before_summary) < len(later) else []
 
 
-@invariant("window-follows-checkpoints", on=HistorySeen, needs="window")
+@invariant(
+    "window-follows-checkpoints",
+    on=HistorySeen,
+    needs="window",
+    says="{thread} was in window {observed}, but its compactions make it {expected}",
+    records="compacted",
+)
 def window_follows_checkpoints(seen: HistorySeen) -> Compare:
     """The window number counts the checkpoints behind the history, over resume, fork and revert."""
     thread, tokens = seen.thread, seen.tokens
@@ -133,7 +140,13 @@ def window_follows_checkpoints(seen: HistorySeen) -> Compare:
     return one_of(windows, seen.view.window) if windows and not thread.untold else None
 
 
-@invariant("context-is-current", on=HistorySeen, needs="settings")
+@invariant(
+    "context-is-current",
+    on=HistorySeen,
+    needs="settings",
+    says="the model was told that it works in {observed}, but {thread} is in {expected}",
+    records="turn_context",
+)
 def context_is_current(seen: HistorySeen) -> Compare:
     """The environment that the model was last told about is the thread's current one."""
     if seen.source != "turn" or seen.script is None:
@@ -144,7 +157,12 @@ def context_is_current(seen: HistorySeen) -> Compare:
     return one_of([seen.script.cwd] if seen.script.cwd else allowed, seen.cwd)
 
 
-@invariant("tool-pairs", on=HistorySeen, needs="tools")
+@invariant(
+    "tool-pairs",
+    on=HistorySeen,
+    needs="tools",
+    says="the model was sent the tool calls {expected} with outputs for {observed}",
+)
 def tool_pairs(seen: HistorySeen) -> Compare:
     """In a request, every tool call has one output and every output has its call."""
     if seen.source == "read":

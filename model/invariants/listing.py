@@ -4,9 +4,10 @@ from rollcheck.model.calls import ListedTurn
 from rollcheck.model.invariants.registry import Compare, invariant
 from rollcheck.model.observations import ListingSeen
 from rollcheck.model.states import may_list
+from rollcheck.model.symptoms import LISTING, LISTING_FAILED
 
 
-@invariant("listing-as-told", on=ListingSeen, needs="listing")
+@invariant("listing-as-told", on=ListingSeen, needs="listing", view=LISTING)
 def listing_as_told(seen: ListingSeen) -> Compare:
     """The listing shows each turn of the history once, in order, with its messages and status."""
     thread = seen.thread
@@ -23,7 +24,7 @@ def listing_as_told(seen: ListingSeen) -> Compare:
 
 def _described(listing: list[ListedTurn], error: str = "") -> list[str]:
     if error:
-        return [f"the listing failed: {error}"]
+        return [LISTING_FAILED + error]
     return [_describe(turn.status, turn.tokens) for turn in listing]
 
 
@@ -37,13 +38,15 @@ def _same(seen: ListingSeen, source: str) -> Compare:
     return _described(seen.earlier), _described(seen.listing, seen.error)
 
 
-@invariant("rebuild-equals-incremental", on=ListingSeen, needs="listing projection-file")
+@invariant(
+    "rebuild-equals-incremental", on=ListingSeen, needs="listing projection-file", view=LISTING
+)
 def rebuild_equals_incremental(seen: ListingSeen) -> Compare:
     """A projection rebuilt from nothing lists what the incremental one listed."""
     return _same(seen, "rebuild")
 
 
-@invariant("pages-cover-listing", on=ListingSeen, needs="listing paging")
+@invariant("pages-cover-listing", on=ListingSeen, needs="listing paging", view=LISTING)
 def pages_cover_listing(seen: ListingSeen) -> Compare:
     """Paging in either direction returns each row once, in order."""
     return _same(seen, "pages")

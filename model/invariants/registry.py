@@ -3,6 +3,10 @@
 An invariant is a function from one kind of observation to `(expected, observed)`, and holds if
 the two are equal. It returns None where it has nothing to say, which never counts as a pass.
 The first sentence of its docstring is the rule that reports print.
+
+`says` ends the sentence that opens a violation. It may name {thread}, its {log}, the {database},
+{expected} and {observed}. Invariants that judge one `view` of `model.symptoms` can show the same
+bug, and need no `says`.
 """
 
 from collections.abc import Callable
@@ -18,21 +22,31 @@ class Invariant(NamedTuple):
     on: type
     needs: frozenset[str]  # Capabilities without which a target cannot be checked for it.
     check: Callable[[Any], Compare]
+    view: str
+    says: str
+    records: tuple[str, ...]  # The kinds of record at fault, of which reports mark the last.
 
 
 INVARIANTS: dict[str, Invariant] = {}
 
 
 def invariant(
-    name: str, on: type[Seen], needs: str = ""
+    name: str,
+    on: type[Seen],
+    needs: str = "",
+    *,
+    view: str = "",
+    says: str = "",
+    records: str = "",
 ) -> Callable[[Callable[[Seen], Compare]], Callable[[Seen], Compare]]:
-    """Register an invariant. `needs` lists capabilities, separated by spaces."""
+    """Register an invariant. `needs` and `records` are lists separated by spaces."""
 
     def register(check: Callable[[Seen], Compare]) -> Callable[[Seen], Compare]:
         if name in INVARIANTS:
             raise ValueError(f"there is already an invariant named {name}")
         rule = " ".join((check.__doc__ or name).split("\n\n")[0].split())
-        INVARIANTS[name] = Invariant(name, rule, on, frozenset(needs.split()), check)
+        wording = view or name, says, tuple(records.split())
+        INVARIANTS[name] = Invariant(name, rule, on, frozenset(needs.split()), check, *wording)
         return check
 
     return register

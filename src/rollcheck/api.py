@@ -70,11 +70,13 @@ def check(
 
 
 def replay(path: Path | str, target: str = "reference", **options: Any) -> Result:
+    """`path` may also be the scenario itself, as JSON."""
     from rollcheck.stateful_tests.drivers.replay import replay as driver
 
     with claimed(options.get("out")):
-        settings, steps = _options(options), scenario.load(Path(path))
-        return _run("replay", target, settings, lambda run: driver(run, Path(path), steps))
+        settings, file = _options(options), None if scenario.inline(path) else Path(path)
+        steps = scenario.load(file) if file else scenario.from_json(scenario.parse(str(path)))
+        return _run("replay", target, settings, lambda run: driver(run, file, steps))
 
 
 def explore(

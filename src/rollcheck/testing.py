@@ -21,25 +21,32 @@ from rollcheck.model.errors import HarnessError, Unsupported
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.results import Result, Violation
 from rollcheck.reports.files import RESULT_NAME, load_result
+from rollcheck.reports.matrix import broken
 from rollcheck.reports.terminal import render, violation_lines
 from rollcheck.stateful_tests import plugins, scenario
 from rollcheck.stateful_tests.choosing.menu import selected
-from rollcheck.stateful_tests.run import require_lists
+from rollcheck.stateful_tests.run import Options, require_lists
 from rollcheck.stateful_tests.triage import known
 
 
 def conformance(
-    target: str = "reference", *, scenarios: Iterable[Path | str] = (), **options: Any
+    target: str = "reference",
+    *,
+    scenarios: Iterable[Path | str] = (),
+    generated_only: bool = False,
+    **options: Any,
 ) -> type:
     """A test class. `options` are those of `rollcheck.api.check`, except `out`."""
     require_lists({**options, "scenarios": scenarios})
     plugins.load(options.get("plugins", ()))
-    saved = scenario.load_folders([scenario.SAVED, *map(Path, scenarios)])
+    saved = scenario.load_folders([] if generated_only else [scenario.SAVED, *map(Path, scenarios)])
+    asked = {name: options[name] for name in ("faults", "skip_faults") if name in options}
+    faults = Options(**asked).faults_asked
     paths = [path for path, _ in saved]
     key = hashlib.sha256(repr((target, sorted(options.items()))).encode()).hexdigest()[:12]
 
-    def fail(violations: list[Violation], folder: Path) -> None:
-        lines = [line for each in violations for line in violation_lines(each, target, folder)]
+    def fail(violations: list[Violation], result: Result, folder: Path) -> None:
+        lines = [line for each in violations for line in violation_lines(each, result, folder)]
         if lines:
             pytest.fail(render(lines), pytrace=False)
 
@@ -84,20 +91,21 @@ def conformance(
         def test_invariant(self, name: str, generated: tuple[Result, Path]) -> None:
             result, folder = generated
             listed = known.load(Path(options["known"])) if result.fixed else []
-            fail([v for v in result.violations if name in (v.invariant, *v.also)], folder)
+            fail([each for each in result.violations if name in broken(each)], result, folder)
             if fixed := [e for e in listed if e.invariant == name and str(e) in result.fixed]:
                 pytest.fail(f"a known failure now passes: {fixed[0]}", pytrace=False)
-            if any(name in (each.invariant, *each.also) for each in result.known):
+            if any(name in broken(each) for each in result.known):
                 pytest.xfail("a known failure")
             count = result.invariants[name]
             if not count.checks:
                 why = f"needs {', '.join(count.missing)}" if count.missing else "never exercised"
+                why = "left out" if name in result.invariants_left_out else why
                 pytest.skip(f"not checked: {why}")
 
         @pytest.fixture
         def replayed(self, path: Path) -> Result:
             """A fixture, so that pytest shows a failure of the harness as an error."""
-            if not selected(dict(saved)[path], options.get("faults")):
+            if not selected(dict(saved)[path], faults):
                 pytest.skip("has a fault that is not selected")
             try:
                 return api.replay(path, target, **options)
@@ -108,10 +116,12 @@ def conformance(
 
         @pytest.mark.parametrize("path", paths, ids=[path.stem for path in paths])
         def test_scenario(self, path: Path, replayed: Result) -> None:
-            fail(replayed.violations, path.parent)
+            fail(replayed.violations, replayed, path.parent)
             if replayed.known:
                 pytest.xfail("a known failure")
             if replayed.skipped and path.parent != scenario.SAVED:
                 pytest.skip(replayed.skipped[0])
 
+    if generated_only:
+        del Conformance.test_scenario
     return Conformance

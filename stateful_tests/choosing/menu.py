@@ -27,6 +27,12 @@ def fault_kinds() -> list[str]:
     return [name for name, kind in STEPS.items() if kind.fault]
 
 
+def require_faults(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in fault_kinds():
+            raise HarnessError(f"unknown fault {name!r}: expected {', '.join(fault_kinds())}")
+
+
 def selected(steps: Iterable[Step], faults: Collection[str] | None) -> bool:
     """Whether each of their faults was asked for. None asks for all."""
     used = {nested.name for step in steps for nested in step.chain() if nested.fault}
@@ -37,9 +43,7 @@ class Menu:
     """`faults` selects kinds of fault by name. None selects all that the target supports."""
 
     def __init__(self, target: Target, faults: Collection[str] | None = None) -> None:
-        for name in faults or ():
-            if name not in fault_kinds():
-                raise HarnessError(f"unknown fault {name!r}: expected {', '.join(fault_kinds())}")
+        require_faults(faults or ())
         self.target, self.faults = target, faults
         self.capabilities = target.claims.capabilities
         # In an order that does not depend on which module was imported first.

@@ -3,7 +3,7 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import hypothesis
@@ -13,12 +13,12 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from rollcheck.model.step import Step
 from rollcheck.stateful_tests import plugins, scenario
-from rollcheck.stateful_tests.choosing.menu import Menu, selected
+from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.drivers.corpus import Corpus
 from rollcheck.stateful_tests.drivers.fixed import run_fixed
 from rollcheck.stateful_tests.drivers.fuzz import Fuzzer
-from rollcheck.stateful_tests.drivers.replay import noting_misses
+from rollcheck.stateful_tests.drivers.replay import run_saved
 from rollcheck.stateful_tests.machines import MACHINES, SETTINGS, StoreMachine, for_target
 from rollcheck.stateful_tests.run import Run
 
@@ -43,21 +43,6 @@ def check(run: Run, folders: Sequence[Path]) -> None:
         fuzzer.try_one()
     if not folders:
         run_fixed(run)
-
-
-def run_saved(run: Run, saved: Iterable[tuple[Path, list[Step]]]) -> None:
-    for path, steps in saved:
-        if missing := run.menu.missing(steps):
-            run.skipped.append(f"{path.name}: needs {', '.join(missing)}")
-        elif not selected(steps, run.options.faults):
-            run.skipped.append(f"{path.name}: has a fault that is not selected")
-        elif not run.over:
-            # Ours are shrunk already, and some aim at points that only Codex has.
-            ours = path.parent == scenario.SAVED
-            watch = None if ours else noting_misses(run, f"{path.name}: ")
-            run.play(steps, free=True, shrunk=ours, watch=watch)
-        else:
-            run.skipped.append(f"{path.name}: the run ended first")
 
 
 def run_machines(run: Run, images: Novelty) -> None:

@@ -16,8 +16,10 @@ from rollcheck.model.calls import END, numbered
 from rollcheck.model.capabilities import ALWAYS, CAPABILITIES
 from rollcheck.model.script import CWDS
 from rollcheck.model.step import Step
+from rollcheck.stateful_tests import scenario
 from rollcheck.stateful_tests.choosing.menu import Menu, selected
 from rollcheck.stateful_tests.choosing.novelty import Novelty
+from rollcheck.stateful_tests.drivers.replay import run_saved
 from rollcheck.stateful_tests.operations import (
     ODD_CONTENTS,
     AbsentTurn,
@@ -42,6 +44,7 @@ from rollcheck.targets.base import Target
 CRASHES, RETAINS = "images", "retains"
 LEADS = (4, 8, 16, 32)  # Turns. A store may decline to compact a short history.
 AWKWARD = [each for each in ODD_CONTENTS if CAPABILITIES[f"content:{each}"].source == ALWAYS]
+IMAGES_OF_A_SHARE = 4  # For each sweep, beside the first of each family.
 OVERLAPS_MAX = 6
 SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing writes over.
 
@@ -69,7 +72,9 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("", [Turn(), Turn(), Sweep(Fork())]),
         ("", [Turn(), Turn(), Sweep(Revert())]),
         ("", [Turn(), IoError(Turn(), "log.append"), Turn(), IoError(Turn(), "db.commit")]),
+        ("", [IoError(Turn(), "log.append"), Turn()]),
         ("", [Turn(), ShortWrite(Turn(), "log.append"), Turn()]),
+        ("", [Turn(), ShortWrite(Turn(), "log.append", lasting=True), Turn()]),
         ("survives-power-loss", [Turn(), PowerLoss(Turn(), END)]),
         ("", [*lead, PowerLoss(Compact(), END)]),
         ("line-logs", [Turn(), TornLine()]),
@@ -87,6 +92,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("fork-at-turn", [Turn(), Turn(), Fork(drop=1)]),
         ("subagents", [Turn(), Fork(subagent=True)]),
         ("revert", [Turn(), Turn(), Revert(), Turn(), Revert()]),
+        ("", [Turn(), Revert()]),
         ("legacy", [Start(legacy=True), Turn()]),
         ("rollback", [Start(legacy=True), Turn(), Turn(), Revert(), Turn()]),
         ("", [Start(legacy=True), Turn(), *(s for turn in awkward for s in (turn, Revert()))]),
@@ -191,6 +197,20 @@ def untested(claim: str, steps: list[Step], menu: Menu, coverage: Coverage) -> s
         return f"{what}: it did not take effect in `{'; '.join(map(str, steps))}`"
     struck = ",".join(kind.name for kind in menu.kinds if kind.fault and coverage.steps[kind.name])
     return f"{what}, which this machine cannot do. To ask for less: --faults {struck or 'none'}"
+
+
+def run_share(run: Run, part: slice) -> set[Hashable]:
+    """Within the budget: some of the scenarios that every `check` runs.
+
+    Returns the families of the images that it has checked.
+    """
+    images = Novelty(run.options.seed, 0, run.coverage)
+    run_saved(run, scenario.load_folders([scenario.SAVED])[part])
+    for _, steps in list(due(run.menu))[part]:
+        if not (run.over or run.menu.missing(steps)):
+            images.credit = sum(isinstance(step, Sweep) for step in steps) * IMAGES_OF_A_SHARE
+            run.play(steps, free=True, select=images.select)
+    return images.families
 
 
 def run_fixed(run: Run, only_untested: bool = False) -> set[Hashable]:

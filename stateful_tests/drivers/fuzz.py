@@ -22,20 +22,28 @@ from rollcheck.stateful_tests.choosing.effort import Sizes
 from rollcheck.stateful_tests.choosing.guide import Guide, setting_of
 from rollcheck.stateful_tests.choosing.novelty import Novelty
 from rollcheck.stateful_tests.drivers.corpus import Corpus
-from rollcheck.stateful_tests.drivers.fixed import run_fixed
+from rollcheck.stateful_tests.drivers.fixed import run_fixed, run_share
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.run import Run
 from rollcheck.stateful_tests.running.execution import Execution, execute_once
 
+LONG_SECONDS = 100
 STEPS_MAX = 24
 BULKY_MAX = 3  # Variations would pile such steps up, and they set the peak of memory.
 IMAGES_AT_FIRST = 0.1  # For each of the opening steps.
 
 
-def fuzz(run: Run, corpus: Corpus, name: str) -> None:
-    """Campaigns with other names, as of shards and workers, take other ways from one seed."""
+def fuzz(run: Run, corpus: Corpus, name: str, part: slice = slice(None)) -> None:
+    """Campaigns with other names, as of shards and workers, take other ways from one seed.
+
+    A long one starts with its `part` of what `check` always runs, so that accepting what it finds
+    makes a `check` pass.
+    """
     run.skipped += corpus.unreadable
     fuzzer, line = Fuzzer(run, corpus, name, run.effort.fuzz_sizes), run.behaviours
+    if (run.options.seconds or 0) >= LONG_SECONDS:
+        fuzzer.images.families = run_share(run, part)
+        fuzzer.images.steps_paid = run.coverage.steps_run
     while not run.over:
         if run.steps >= run.effort.opening_steps:
             fuzzer.images.images_per_step = run.effort.fuzz_images

@@ -56,7 +56,8 @@ def work(worker: str, folders: list[Path]) -> None:
         own = evolve(options, seconds=seconds, steps=steps)
         run = Run("fuzz", PLAN.target, target, own, require_parent, SHARD)
         with run.saving(folders, f"worker {worker}", "died; its findings are kept"):
-            fuzz(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}")
+            part = slice(int(worker.removeprefix("gw")) % PLAN.workers, None, PLAN.workers)
+            fuzz(run, Corpus(PLAN.corpus), f"{PLAN.shard}/{worker}", part)
 
 
 def require_parent(share: float, status: str) -> None:

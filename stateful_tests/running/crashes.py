@@ -16,6 +16,7 @@ from rollcheck.model.calls import END, Converse, Outcome
 from rollcheck.model.observations import Called
 from rollcheck.model.runner import Runner
 from rollcheck.stateful_tests.running.checker import Violated
+from rollcheck.stateful_tests.running.evidence import explaining
 from rollcheck.stateful_tests.running.observer import Observer
 from rollcheck.stateful_tests.running.recovery import judged, recover
 from rollcheck.stateful_tests.running.runner import StoreRunner, Swept
@@ -75,8 +76,11 @@ def _check(
     with store.opened(image) as opened, suppress(Disturbed):
         opened.storage.set_clock(then.model.clock)
         twin = StoreRunner([opened], then.twin())
+        if twin.checker.recorder:
+            twin.checker.recorder.store = opened
         try:
-            return check(twin)
+            with explaining(twin):
+                return check(twin)
         finally:
             twin.checker.tally()
     return False
@@ -96,21 +100,40 @@ def _crashed(crash: CrashImage, called: Called, twin: StoreRunner) -> bool:
         struck.learn(thread)
     if not crash.look.replied:
         outcome = Outcome("died", requests=outcome.requests[: crash.look.requests])
-    outcome = outcome._replace(struck=outcome.struck or strike.point != END, death=strike.death)
+    struck_early = outcome.struck or strike.point != END
+    outcome = _up_to(crash, called.outcome, outcome._replace(struck=struck_early))
+    called, checker = Called(struck, called.call, outcome), twin.checker
+    if isinstance(sweep := checker.steps[-1], Sweep):  # It becomes the one crash that did it.
+        checker.steps[-1] = sweep.narrowed(strike)
+    checker.coverage.reach(checker.steps[-1])
+    checker.coverage.reached.add(strike.point)
     twin.blame(Sweep.name)
+    checker.steps_struck.add(len(checker.steps) - 1)
+    if checker.recorder:
+        checker.recorder.see(called)
     model.strike(strike, strike.point)
     try:
         # Its requests were judged where they were really made.
-        if not judged(
-            twin, lambda: twin.apply(Called(struck, called.call, outcome), binding=False)
-        ):
+        if not judged(twin, lambda: twin.apply(called, binding=False)):
             return False
         for each in model.followed:
             each.unlearn()
+        if checker.recorder:
+            checker.recorder.step = None
         return recover(twin, [t for t in model.followed if t not in bystanders], crash.image)
     except Violated as violated:
-        if isinstance(sweep := violated.steps[-1], Sweep):  # It becomes the one crash that did it.
-            violated.steps[-1] = sweep.narrowed(strike)
         blamed = violated.steps[-1].name
         violated.faults = [blamed if name == Sweep.name else name for name in violated.faults]
         raise
+
+
+def _up_to(crash: CrashImage, whole: Outcome, outcome: Outcome) -> Outcome:
+    """The call as it would have gone, had the crash really struck."""
+    place, strike = crash.look.place, crash.strike
+    return outcome._replace(
+        death=strike.death,
+        points=(*whole.points[:place], f"{strike.point}!"),
+        files=whole.files,
+        fell={at: fault for at, fault in whole.fell.items() if at < place} | {place: strike},
+        sent=whole.sent,
+    )

@@ -1,130 +1,87 @@
-"""Records what a replay saw, for reports. Nothing here takes part in a verdict."""
+"""The account of a failed check: its cause and, if the execution was recorded, its evidence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from rollcheck.faults.lines import classify, decode, seam
-from rollcheck.model import calls
-from rollcheck.model.codex.observations import RowsSeen
-from rollcheck.model.codex.records import BAD, TERMINALS, Record
-from rollcheck.model.conversation import Thread
-from rollcheck.model.observations import Called, HistorySeen, ListingSeen
+from rollcheck.model import symptoms
+from rollcheck.model.codex.observations import LogSeen
+from rollcheck.model.observations import HistorySeen, ListingSeen
 from rollcheck.model.records import plain
-from rollcheck.model.results import Evidence, LogLine, Moment, Sighting
-from rollcheck.model.script import TOKEN
-from rollcheck.targets.store import Store
-
-LOG_LINES_MAX = 200
-
-Sizes = list[tuple[int, int]]  # Rising sizes of one file, each with the moment that reached it.
-
-
-class Recorder:
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.step: int | None = None  # The one under way.
-        self.timeline: list[Moment] = []
-        self.thread: str | None = None  # The one last seen.
-        self.views: dict[str, dict[str, tuple[Sequence[str], Sighting]]] = {}  # By thread and view.
-        self.restarted: set[str] = set()
-        self.growth: dict[str, Sizes] = {}  # By file.
-        self.offsets: dict[str, int] = {}  # Stored positions read since the last moment, by thread.
-
-    def note(self, what: str) -> None:
-        """Something that the harness did. Unlike a call, it has no answer."""
-        self._add(Moment(self.step, what, ""))
-
-    def see(self, seen: object) -> None:
-        if isinstance(seen, Called):
-            self._call(seen)
-        elif isinstance(seen, HistorySeen):
-            view = "resumed" if seen.thread.ref in self.restarted else "live"
-            self._keep(seen.thread, view, seen.tokens, during=seen.source != "read")
-        elif isinstance(seen, ListingSeen) and seen.source == "read":
-            self._keep(seen.thread, "projected", [t for turn in seen.listing for t in turn.tokens])
-        elif isinstance(seen, RowsSeen):
-            self.offsets[seen.thread.ref] = seen.rows.position.offset if seen.rows.position else 0
-
-    def _call(self, called: Called) -> None:
-        call, outcome = called.call, called.outcome
-        name = type(call).__name__.lower()
-        if isinstance(call, calls.Converse):
-            name = f"{'compact' if call.script.prompt is None else 'turn'} {call.script.number}"
-        elif earlier := sum(each.call.partition(" ")[0] == name for each in self.timeline):
-            name += "" if called.rival else f" #{earlier + 1}"  # Reports refer to calls by name.
-        answer = [outcome.ending or outcome.status, "" if outcome.saved else "not saved"]
-        words = ", ".join(filter(None, [*answer, plain(outcome.message)]))
-        who = "second writer: " if called.rival else ""
-        self.thread = outcome.thread or (called.thread.ref if called.thread else self.thread)
-        if self.thread:
-            views = self.views.setdefault(self.thread, {})
-            if isinstance(call, calls.Resume) and not called.rival:
-                if "resumed" in views:
-                    views["live"] = views.pop("resumed")
-                self.restarted.add(self.thread)
-            elif isinstance(call, calls.Revert | calls.RollBack) and outcome.status != "refused":
-                views.clear()  # They hold turns that were meant to go.
-        self._add(Moment(self.step, who + name, words, list(outcome.points)))
-
-    def evidence(self) -> Evidence:
-        views = self.views.get(self.thread or "", {})
-        evidence = Evidence(self.timeline, stderr=self.store.stderr())
-        evidence.histories = {view: list(map(plain, tokens)) for view, (tokens, _) in views.items()}
-        evidence.sightings = {view: sighting for view, (_, sighting) in views.items()}
-        for name in self._logs([self.thread] if self.thread else []):
-            data = self.store.storage.read(name)
-            evidence.log = log_lines(data, self.growth.get(name, []))[-LOG_LINES_MAX:]
-            evidence.offset_projected = self.offsets.get(self.thread or "")
-        return evidence
-
-    def _add(self, moment: Moment) -> None:
-        self.offsets.clear()
-        for name in self._logs(list(self.views)):
-            size, growth = self.store.storage.size(name), self.growth.get(name, [])
-            writer = next((at for reached, at in growth if reached >= size), len(self.timeline))
-            self.growth[name] = [*(each for each in growth if each[0] < size), (size, writer)]
-        self.timeline.append(moment)
-
-    def _keep(self, thread: Thread, view: str, tokens: Sequence[str], during: bool = False) -> None:
-        self.thread = thread.ref
-        sighting = Sighting(len(self.timeline) - 1, during)
-        self.views.setdefault(thread.ref, {})[view] = tokens, sighting
-
-    def _logs(self, threads: list[str]) -> Iterator[str]:
-        """Each thread's own file."""
-        if "rollout" in self.store.claims.capabilities:
-            files = self.store.files
-            names = files.storage.names(files.rollouts)
-            yield from filter(None, (files.own(thread, names) for thread in threads))
+from rollcheck.model.results import Evidence, Moment
+from rollcheck.stateful_tests.running.checker import Violated
+from rollcheck.stateful_tests.running.contents import Contents
+from rollcheck.stateful_tests.running.recorder import Recorder
+from rollcheck.stateful_tests.running.runner import StoreRunner
+from rollcheck.stateful_tests.running.sentences import sentence
+from rollcheck.stateful_tests.running.state import cause_of
 
 
-def log_lines(data: bytes, growth: Sequence[tuple[int, int]] = ()) -> list[LogLine]:
-    found: list[LogLine] = []
-    ended: set[tuple[str, str]] = set()
-    offset, last = 0, None
-    for line in data.removesuffix(b"\n").split(b"\n") if data else ():
-        record, flaw, text = decode(line), None, plain(line)
-        ending = ending_of(record)
-        if record.kind == BAD:
-            flaw = classify(line).flaw
-            if start := seam(line):  # Shorten each part by itself, so that the seam stays in view.
-                text = plain(line[:start]) + plain(line[start:])
-        elif record.ordinal is not None and last is not None and record.ordinal != last + 1:
-            flaw = "repeated" if record.ordinal <= last else "gap"
-        elif ending in ended:
-            flaw = "doubled"
-        if ending:
-            ended.add(ending)
-        last = last if record.ordinal is None else record.ordinal
-        tokens = list(dict.fromkeys(TOKEN.findall(line.decode(errors="replace"))))
-        moment = next((at for size, at in growth if size >= offset + len(line)), None)
-        found.append(LogLine(offset, record.ordinal, record.kind, flaw, text, tokens, moment))
-        offset += len(line) + 1
-    return found
+@contextmanager
+def explaining(runner: StoreRunner) -> Iterator[None]:
+    """Explains a violation while the storage that it showed in is still there."""
+    try:
+        yield
+    except Violated as violated:
+        if not violated.says:  # Otherwise it showed in a copy.
+            explain(violated, runner)
+        raise
 
 
-def ending_of(record: Record) -> tuple[str, str] | None:
-    """The turn or item that a record ends, which should happen once."""
-    turn = str(record.payload.get("turn_id"))
-    if record.kind == "item_completed":
-        return turn, record.payload["item"]["id"]
-    return (turn, "") if record.kind in TERMINALS and record.payload.get("turn_id") else None
+def explain(violated: Violated, runner: StoreRunner) -> None:
+    store, recorder = runner.store, runner.checker.recorder
+    violated.cause = cause_of(violated, runner.model, store)
+    if recorder:
+        recorder.store = store
+        violated.evidence = evidence_of(violated, recorder)
+    violated.says = sentence(violated, store.files.projection)
+
+
+def evidence_of(violated: Violated, recorder: Recorder) -> Evidence:
+    ref, seen = violated.thread.ref if violated.thread else "", violated.seen
+    views, contents = recorder.views.get(ref, {}), Contents(violated, recorder)
+    evidence = Evidence(recorder.timeline[:], contents.lines, files=contents.files)
+    evidence.stderr, evidence.struck = recorder.store.stderr(), sorted(violated.struck)
+    evidence.histories = {view: list(map(plain, tokens)) for view, (tokens, _) in views.items()}
+    evidence.sightings = {view: sighting for view, (_, sighting) in views.items()}
+    evidence.offset_projected = recorder.offsets.get(ref)
+    evidence.thread = recorder.name(ref) if ref else ""
+    evidence.threads = {name: plain(thread) for thread, name in recorder.names.items()}
+    symptom = violated.symptom
+    if symptom.view in (symptoms.HISTORY, symptoms.LOG, symptoms.LISTING) and not symptom.error:
+        evidence.histories["expected"] = list(symptom.due)
+        live = "resumed" if ref in recorder.restarted else "live"
+        named = {HistorySeen: live, LogSeen: "log", ListingSeen: "projected"}
+        evidence.view = named.get(type(seen), live)
+        for token in (*symptom.due, *symptom.subjects):
+            evidence.reasons[token] = _reason(token, violated, recorder, evidence.thread)
+    return evidence
+
+
+def _reason(token: str, violated: Violated, recorder: Recorder, thread: str) -> str:
+    """Why a message was due, or was not."""
+    timeline, bare = recorder.timeline, token.partition("(")[0]
+    if bare not in recorder.said:
+        return "it was there before these calls"
+    index, acknowledged = recorder.said[bare]
+    call = timeline[index]
+    if token not in violated.symptom.due:
+        return _gone(token, call, [each for each in timeline[index + 1 :] if each.thread == thread])
+    origin = f"{call.call} was acknowledged" if acknowledged else f"{call.call} had no reply"
+    if call.thread != thread:
+        return f"{origin} in {call.thread}, from which this one was forked"
+    if acknowledged:
+        return origin
+    if recorder.shown.get(bare, len(timeline)) < len(timeline):
+        return (
+            f"{call.call} was not acknowledged, but {timeline[recorder.shown[bare]].call} showed it"
+        )
+    return f"{call.call} was not acknowledged, but what is shown needs it"
+
+
+def _gone(token: str, call: Moment, later: list[Moment]) -> str:
+    if "(" in token:
+        return f"{call.call} gave it another role"
+    for moment in reversed(later):
+        if moment.call.startswith(("revert", "rollback", "compact")) and moment.answer != "died":
+            return f"{moment.call} removed it, and replied {moment.answer}"
+    return f"it is from {call.call} of {call.thread}, and should not be here"

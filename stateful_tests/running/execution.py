@@ -1,6 +1,6 @@
 """Running one scenario: the one loop over steps, for the machines and every driver."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -9,11 +9,13 @@ from rollcheck.faults.deaths import Sweep
 from rollcheck.faults.storage.base import Disturbed
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.step import Step
+from rollcheck.model.symptoms import Symptom
 from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.running.checker import Checker, Coverage, Violated
 from rollcheck.stateful_tests.running.crashes import Select, check_copies
-from rollcheck.stateful_tests.running.evidence import Recorder
+from rollcheck.stateful_tests.running.evidence import explaining
 from rollcheck.stateful_tests.running.observer import Observer
+from rollcheck.stateful_tests.running.recorder import Recorder
 from rollcheck.stateful_tests.running.recovery import judged, recover
 from rollcheck.stateful_tests.running.runner import StoreRunner
 from rollcheck.stateful_tests.running.saved import SavedImage
@@ -92,13 +94,12 @@ class Execution:
     def _explaining(self) -> Iterator[None]:
         """Keeps a violation, with its evidence, unless the store's surroundings are to blame."""
         try:
-            yield
+            with explaining(self.runner):
+                yield
         except Violated as violated:
             self.store.storage.vouch()
             # The sweeps that passed add nothing.
             violated.steps = [s.during or s if isinstance(s, Sweep) else s for s in violated.steps]
-            if self.checker.recorder:
-                violated.evidence = self.checker.recorder.evidence()
             self.violated = violated
             raise
 
@@ -117,8 +118,11 @@ def execute_once(
     watch: Watch | None = None,
     record: bool = False,
 ) -> Violated | None:
-    """The steps may be chosen as it goes. It may raise `Disturbed`."""
-    coverage = coverage or Coverage(target.claims)
+    """The steps may be chosen as it goes. It may raise `Disturbed`.
+
+    A target that does not repeat is always recorded, since its failure may never come again.
+    """
+    coverage, record = coverage or Coverage(target.claims), record or not target.repeatable
     with closing(Execution(target.open(), coverage, select, record)) as execution:
         with suppress(Violated):
             for step in steps:
@@ -155,11 +159,11 @@ def rehearse(target: Target, steps: Sequence[Step]) -> Execution:
     return undisturbed(attempt)
 
 
-def all_broken(target: Target, steps: list[Step], only: Collection[str] | None) -> list[str]:
+def all_broken(target: Target, steps: list[Step], coverage: Coverage) -> dict[str, Symptom]:
     """The invariants that a scenario breaks if it goes on past each."""
-    with closing(Execution(target.open(), Coverage(target.claims, only))) as execution:
+    with closing(Execution(target.open(), coverage)) as execution:
         execution.checker.goes_on = True
         with suppress(HarnessError, Disturbed):  # A store that is broken may break the protocol.
             execution.run(*steps)
             execution.finish()
-    return list(execution.checker.ever_broken)
+    return execution.checker.ever_broken

@@ -68,5 +68,5 @@ class Rival:
         seen = []
         for call, outcome in self.made:
             answered = isinstance(call, calls.Resume) and outcome.status in ("ok", "refused")
-            seen.append(Called(self.thread, call, outcome, rival=holds and answered))
+            seen.append(Called(self.thread, call, outcome, rival=holds and answered, second=True))
         return seen

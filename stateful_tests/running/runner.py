@@ -12,7 +12,7 @@ from attrs import Factory, define, evolve, frozen
 from rollcheck.faults.storage.base import Disturbed
 from rollcheck.faults.storage.images import Image
 from rollcheck.faults.storage.points import Points
-from rollcheck.model import calls
+from rollcheck.model import calls, phrases
 from rollcheck.model.calls import END, Call, Clock, Fault, Outcome, Overlapping, Strike, met
 from rollcheck.model.claims import Death, Policy
 from rollcheck.model.codex.observations import CommitSeen
@@ -25,9 +25,12 @@ from rollcheck.model.step import Step
 from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.running.checker import Checker
+from rollcheck.stateful_tests.running.harms import harms_of, two_writers
 from rollcheck.stateful_tests.running.observer import Observer
 from rollcheck.stateful_tests.running.overlap import Rival
 from rollcheck.targets.store import Exited, ReadFailed, Store
+
+STOPS = {None: "exit", "kill": "kill", "power-loss": "power cut"}
 
 
 class Stranded(Exception):
@@ -160,7 +163,8 @@ class StoreRunner(Runner):
             beside.store.stop("kill")
         rival = self.is_rival and isinstance(call, calls.Resume)
         excused = model.forfeit or (thread is not None and thread.outdated)
-        called = Called(thread, call, outcome, rival, excused)
+        called = Called(thread, call, outcome, rival, excused, self.is_rival)
+        checker.thread = thread
         self._require_some_work(called)
         self._count(points, called, beside)
         if points.looks:
@@ -172,6 +176,7 @@ class StoreRunner(Runner):
         if not (rival or (beside and self._overlap(called, beside))):
             self._follow(called)
         if beside and thread and thread.outdated:  # Only a new process must show both.
+            checker.harms.append(two_writers(thread.ref))
             self.stop("kill")
         checker.verdict(died=outcome.status == "died" and not outcome.struck)
         return outcome
@@ -212,6 +217,7 @@ class StoreRunner(Runner):
             fault = rival.interlude if rival and each.fault is rival.fault else each.fault
             if fault in points.fired or (isinstance(fault, str) and met(fault, called.outcome)):
                 each.fired = True
+                self.checker.coverage.reached.add(points.fired.get(fault))
                 if each.step:
                     self.blame(each.step)
                 if isinstance(fault, Strike):
@@ -238,7 +244,11 @@ class StoreRunner(Runner):
         if thread and not isinstance(call, calls.Resume | calls.Fork):
             self.observer.forget(thread)
         unnamed = isinstance(call, calls.Start | calls.Fork) and outcome.thread is None
+        before = self.model.followed[:]
         shown = self.model.apply(called, self._listed() if unnamed else (), binding)
+        if outcome.fell:
+            made = [each.ref for each in self.model.followed if each not in before]
+            self.checker.harms += harms_of(called, made)
         if outcome.death or outcome.status == "died":
             for other in self.stores[1:]:
                 other.stop("kill")
@@ -274,7 +284,9 @@ class StoreRunner(Runner):
     def stop(self, death: Death | None, unsynced: str = "lost") -> None:
         self._stop_second(death and "kill")
         self.model.stop(death, saved=self.store.stop(death, unsynced))
-        self.checker.note(death or "exit")
+        self.checker.note(
+            STOPS[death] + (f", {phrases.UNSYNCED[unsynced]}" * (death == "power-loss"))
+        )
         self.accept_logs(death, torn=False)
 
     def accept_logs(self, death: Death | None, torn: bool = True) -> None:
@@ -311,6 +323,7 @@ class StoreRunner(Runner):
         if self.model.turns > turns:
             self._stop_second(None)
             self.model.share(thread)
+            self.checker.harms.append(two_writers(thread.ref))
 
     # Surroundings
 
@@ -367,7 +380,9 @@ class StoreRunner(Runner):
     # Further looks
 
     def on_copy(self, check: Callable[[Runner], object]) -> None:
-        self.copied.append(Copied(self.observer.twin(), self.store.storage.image(), check))
+        then = self.observer.twin()
+        then.checker.note("copy the storage, and go on with the copy")
+        self.copied.append(Copied(then, self.store.storage.image(), check))
 
     def read_pages(self, thread: Thread, size: int) -> bool:
         done = self.observer.read_pages(self.store, thread, size)

@@ -4,35 +4,49 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import attrs
 
-from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.observations import HistorySeen
+from rollcheck.model.causes import Cause
 from rollcheck.model.step import STEPS, Step
-from rollcheck.stateful_tests.operations import Repeat, Restart, Turn
+from rollcheck.stateful_tests.operations import Compact, Repeat, Restart, Turn
 from rollcheck.stateful_tests.running.checker import Violated
-from rollcheck.stateful_tests.triage.causes import symptom
 
 S = TypeVar("S", bound=Step)
 
 
+class Shrunk(NamedTuple):
+    violated: Violated
+    whole: bool  # There was time to try everything.
+    routes: list[Violated]  # As short, and with as few faults.
+
+    @property
+    def cause(self) -> Cause:
+        return self.violated.cause._replace(firm=self.whole)
+
+
 def shrink(
     violated: Violated, attempt: Callable[[list[Step]], Violated | None], seconds: float
-) -> Violated:
+) -> Shrunk:
     """The smallest scenario that still fails in the same way."""
-    found = [violated]
+    found, deadline = [violated], time.monotonic() + seconds
 
     def fails(steps: list[Step]) -> list[Step] | None:
-        if (again := attempt(steps)) and _alike(again, violated):
+        if (again := attempt(steps)) and _alike(again, found[-1]):
             found.append(again)
             return again.steps
         return None
 
     ways = _unrepeated, _last_alone, shorter, partial(_fewer, {}), _simpler
     smallest(violated.steps, fails, ways, seconds)
-    return found[-1]
+    whole = time.monotonic() < deadline
+    routes = [each for each in found[::-1] if whole and _size(each) == _size(found[-1])]
+    return Shrunk(found[-1], whole, routes)
+
+
+def _size(violated: Violated) -> list[int]:
+    return [len(list(step.chain())) for step in violated.steps]
 
 
 def smallest(
@@ -65,13 +79,13 @@ def smallest(
 
 
 def _alike(found: Violated, original: Violated) -> bool:
-    """A wrong history goes by the name of what last happened, which may be an idle step."""
-    if original.invariant in found.broken:
-        return True
-    wrong = symptom(original.expected, original.observed)
-    histories = {name for name in INVARIANTS if INVARIANTS[name].on is HistorySeen}
-    others = (symptom(*compared) for name, compared in found.broken.items() if name in histories)
-    return bool(wrong) and original.invariant in histories and wrong in others
+    """One fault can show in several ways. Beyond that, another symptom is another bug."""
+    symptom = original.symptom
+    for other in (breach.symptom for breach in found.broken.values()):
+        if str(other) == str(symptom) or (other.error and symptom.error):
+            return True
+    simpler = found.cause.facts < original.cause.facts or not found.steps
+    return simpler and bool({*found.faults} & {*original.faults} - {"kill"})
 
 
 def _unrepeated(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
@@ -109,6 +123,8 @@ def _simpler(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:
     plain = [] if isinstance(step, Turn | Restart) else [Turn(), Restart()]
     for simpler in (*plain, *_variants(step)):
         yield [*steps[:place], simpler, *steps[place + 1 :]]
+    if place == 0 and isinstance(getattr(step, "during", None), Compact):  # It takes a turn first.
+        yield [Turn(), attrs.evolve(step, **{"during": Turn()}), *steps[1:]]
 
 
 def _variants(step: Step) -> Iterator[Step]:

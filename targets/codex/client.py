@@ -48,6 +48,7 @@ class Client:
 
     def send(self, method: str, params: Json) -> int:
         number = next(self.ids)
+        self.player().sent.append((method, params))
         self.child.send({"id": number, "method": method, "params": params})
         return number
 

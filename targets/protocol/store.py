@@ -43,6 +43,7 @@ class ProtocolStore(Store):
         """Fields that have their default value are left out."""
         self.connect()
         given = {name: v for name, v in fields.items() if v is not None and v is not False}
+        self.player.sent.append((op, given))
         reply = self.send({"op": op} | given)
         if "error" in reply:
             raise Declined(reply["error"], reply.get("refused", False))

@@ -24,7 +24,13 @@ COMPACTION_EVENTS = [
 STAMP = "internal_chat_message_metadata_passthrough"  # Only some providers are sent it.
 
 
-@invariant("checkpoint-equals-live", on=CheckpointSeen, needs=NEEDS)
+@invariant(
+    "checkpoint-equals-live",
+    on=CheckpointSeen,
+    needs=NEEDS,
+    says="the checkpoint in {log} differs from the history that the model gets next",
+    records="compacted",
+)
 def checkpoint_equals_live(seen: CheckpointSeen) -> Compare:
     """The checkpoint holds the history and window that are sent next, and each item has an id."""
     checkpoint, view = seen.checkpoint, seen.view
@@ -71,7 +77,13 @@ def _of_both(seen: InstallSeen, rule: Callable[[Restored, Restored], Compare]) -
     return compared
 
 
-@invariant("replacement-shape", on=InstallSeen, needs=NEEDS)
+@invariant(
+    "replacement-shape",
+    on=InstallSeen,
+    needs=NEEDS,
+    says="a compaction kept other messages than the newest prompts and its summary",
+    records="compacted",
+)
 def replacement_shape(seen: InstallSeen) -> Compare:
     """A replacement is the newest prompts within budget, any context, and the turn's summary."""
     return _of_both(seen, partial(_shape, seen))
@@ -97,7 +109,13 @@ def _name(item: Json) -> str:
     return "(context)" if records.is_contextual(item) else replacement.spelled(item)
 
 
-@invariant("baselines-follow-checkpoint", on=InstallSeen, needs=NEEDS)
+@invariant(
+    "baselines-follow-checkpoint",
+    on=InstallSeen,
+    needs=NEEDS,
+    says="the world state and turn context after a checkpoint do not fit its history",
+    records="compacted",
+)
 def baselines_follow_checkpoint(seen: InstallSeen) -> Compare:
     """A full world state and a turn context follow a checkpoint just if it holds the context."""
     if not seen.records:
@@ -118,7 +136,13 @@ def baselines_follow_checkpoint(seen: InstallSeen) -> Compare:
     return _of_both(seen, rule)
 
 
-@invariant("window-chain", on=InstallSeen, needs=NEEDS)
+@invariant(
+    "window-chain",
+    on=InstallSeen,
+    needs=NEEDS,
+    says="a compaction's window does not follow from the one that {thread} was in",
+    records="compacted",
+)
 def window_chain(seen: InstallSeen) -> Compare:
     """An install adds one to the window and chains its ids.
 
@@ -144,7 +168,13 @@ def _chain(before: Restored, after: Restored) -> Compare:
     )
 
 
-@invariant("tokens-recomputed", on=InstallSeen, needs=NEEDS)
+@invariant(
+    "tokens-recomputed",
+    on=InstallSeen,
+    needs=NEEDS,
+    says="the token usage after a compaction is not that of the new history",
+    records="token_count",
+)
 def tokens_recomputed(seen: InstallSeen) -> Compare:
     """After an install, last usage and prefill are the new history's estimate; the total stays."""
     if (instructions := seen.instructions) is None:
@@ -161,7 +191,12 @@ def tokens_recomputed(seen: InstallSeen) -> Compare:
     return _of_both(seen, rule)
 
 
-@invariant("compaction-events-ordered", on=Called, needs="events")
+@invariant(
+    "compaction-events-ordered",
+    on=Called,
+    needs="events",
+    says="a compaction's hooks and events came in the wrong order",
+)
 def compaction_events_ordered(seen: Called) -> Compare:
     """A compaction's hooks and events come in order, and its start and end name one item."""
     call, outcome = seen.call, seen.outcome
@@ -185,7 +220,12 @@ def _events_due(thread: Thread) -> list[str]:
     return [name for name in COMPACTION_EVENTS if name not in absent]
 
 
-@invariant("session-start-queued", on=Called, needs="events hooks")
+@invariant(
+    "session-start-queued",
+    on=Called,
+    needs="events hooks",
+    says="the session-start hook did not run between a compaction and the next request",
+)
 def session_start_queued(seen: Called) -> Compare:
     """After a compaction the session-start hook runs before the turn's next request."""
     names = [event.name for event in seen.outcome.events]

@@ -6,11 +6,17 @@ from rollcheck.model.codex.observations import LogGrew, LogSeen
 from rollcheck.model.codex.records import BAD, BLANK
 from rollcheck.model.invariants.registry import Compare, differing, invariant, one_of
 from rollcheck.model.script import tokens_of
+from rollcheck.model.symptoms import HISTORY, LOG
 
 LEGACY_EVENTS = ("user_message", "agent_message", "context_compacted", "thread_rolled_back")
 
 
-@invariant("log-append-only", on=LogGrew, needs="rollout")
+@invariant(
+    "log-append-only",
+    on=LogGrew,
+    needs="rollout",
+    says="whole lines of {log} were changed or removed",
+)
 def log_append_only(seen: LogGrew) -> Compare:
     """Whole lines that are in the log are never changed or removed."""
     if seen.after.startswith(seen.before):
@@ -20,13 +26,23 @@ def log_append_only(seen: LogGrew) -> Compare:
     return differing(dict(enumerate(whole, 1)), dict(enumerate(now, 1)))
 
 
-@invariant("records-on-fresh-lines", on=LogGrew, needs="rollout")
+@invariant(
+    "records-on-fresh-lines",
+    on=LogGrew,
+    needs="rollout",
+    says="a record was appended to a torn line of {log}, so neither can be read",
+)
 def records_on_fresh_lines(seen: LogGrew) -> Compare:
     """Every record starts on a line of its own, so a torn one takes no other with it."""
     return ("one record on a line", seen.glued[0]) if seen.glued else (True, True)
 
 
-@invariant("ordinals-rise", on=LogGrew, needs="rollout")
+@invariant(
+    "ordinals-rise",
+    on=LogGrew,
+    needs="rollout",
+    says="a record of {log} has the ordinal {observed}, where {expected} was next",
+)
 def ordinals_rise(seen: LogGrew) -> Compare:
     """Each record takes the next ordinal, across restarts too; legacy records have none."""
     if seen.thread.damaged:
@@ -50,7 +66,12 @@ def ordinals_rise(seen: LogGrew) -> Compare:
     return True, True
 
 
-@invariant("records-match-mode", on=LogGrew, needs="rollout")
+@invariant(
+    "records-match-mode",
+    on=LogGrew,
+    needs="rollout",
+    says="{log} got records of the other history mode: {observed}",
+)
 def records_match_mode(seen: LogGrew) -> Compare:
     """Messages are logged as items in a paginated thread, and as events in a legacy one."""
     if seen.thread.untold:
@@ -59,7 +80,7 @@ def records_match_mode(seen: LogGrew) -> Compare:
     return [], [record.kind for _, record in seen.lines if record.kind in foreign]
 
 
-@invariant("log-holds-history", on=LogSeen, needs="rollout")
+@invariant("log-holds-history", on=LogSeen, needs="rollout", view=LOG)
 def log_holds_history(seen: LogSeen) -> Compare:
     """Once everything is saved, folding the log gives the conversation's history."""
     if seen.thread.untold:
@@ -67,7 +88,12 @@ def log_holds_history(seen: LogSeen) -> Compare:
     return one_of(seen.thread.histories(seen.tokens), seen.tokens)
 
 
-@invariant("session-equals-log", on=LogSeen, needs="rollout session-state")
+@invariant(
+    "session-equals-log",
+    on=LogSeen,
+    needs="rollout session-state",
+    says="the session in memory differs from what {log} would restore",
+)
 def session_equals_log(seen: LogSeen) -> Compare:
     """Once everything is saved, the session's items, window, baselines and usage are the log's."""
     if seen.view is None or seen.view.inner is None:
@@ -84,7 +110,7 @@ def session_equals_log(seen: LogSeen) -> Compare:
     return differing(folded._asdict(), state._asdict())
 
 
-@invariant("history-equals-log", on=LogSeen, needs="rollout live")
+@invariant("history-equals-log", on=LogSeen, needs="rollout live", view=HISTORY)
 def history_equals_log(seen: LogSeen) -> Compare:
     """A log with records of another writer's gives the history that folding it gives."""
     if seen.view is None or not seen.thread.untold:

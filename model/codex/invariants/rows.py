@@ -6,7 +6,12 @@ from rollcheck.model.codex.records import IN_PROGRESS, ItemRow, Rows, TurnRow
 from rollcheck.model.invariants.registry import Compare, differing, invariant
 
 
-@invariant("projection-catches-up", on=RowsSeen, needs="rows")
+@invariant(
+    "projection-catches-up",
+    on=RowsSeen,
+    needs="rows",
+    says="{database} stopped following {log}, so later turns are not listed",
+)
 def projection_catches_up(seen: RowsSeen) -> Compare:
     """With no fault active, the projection reaches the last whole line of the log."""
     model, stored = seen.at_end, seen.rows.position
@@ -19,7 +24,13 @@ def projection_catches_up(seen: RowsSeen) -> Compare:
     return None if model.stopped else (model.offset, offset)
 
 
-@invariant("projection-within-log", on=RowsSeen, needs="rows")
+@invariant(
+    "projection-within-log",
+    on=RowsSeen,
+    needs="rows",
+    says="{database} claims to have read {log} up to byte {observed[offset]},"
+    " but the records that it can follow end at byte {expected[offset]}",
+)
 def projection_within_log(seen: RowsSeen) -> Compare:
     """The stored position is one that the ordinal policy reaches on the whole lines of the log."""
     if seen.rows.position is None:
@@ -27,7 +38,12 @@ def projection_within_log(seen: RowsSeen) -> Compare:
     return seen.at_offset.position, seen.rows.position
 
 
-@invariant("terminal-once", on=RowsSeen, needs="rows")
+@invariant(
+    "terminal-once",
+    on=RowsSeen,
+    needs="rows",
+    says="{database} does not keep the status that a turn's first ending gave it",
+)
 def terminal_once(seen: RowsSeen) -> Compare:
     """A turn's first terminal event fixes its status and its end for good."""
     model, stored = seen.at_offset.turns, seen.rows.turns
@@ -37,7 +53,12 @@ def terminal_once(seen: RowsSeen) -> Compare:
     return differing(ended, ended | {id: _ending(stored[id]) for id in ended if id in stored})
 
 
-@invariant("creation-stable", on=RowsSeen, needs="rows")
+@invariant(
+    "creation-stable",
+    on=RowsSeen,
+    needs="rows",
+    says="a turn or item has moved from its place in {database}",
+)
 def creation_stable(seen: RowsSeen) -> Compare:
     """A turn or item keeps the position of the record that created it."""
     if not _comparable(seen):
@@ -47,7 +68,12 @@ def creation_stable(seen: RowsSeen) -> Compare:
     return differing(created, created | {id: stored[id].ordinal for id in created if id in stored})
 
 
-@invariant("rows-equal-log", on=RowsSeen, needs="rows")
+@invariant(
+    "rows-equal-log",
+    on=RowsSeen,
+    needs="rows",
+    says="the rows of {database} differ from the records of {log}",
+)
 def rows_equal_log(seen: RowsSeen) -> Compare:
     """The stored rows are exactly those of the log up to the stored position."""
     return differing(_by_id(seen.at_offset), _by_id(seen.rows))
@@ -66,7 +92,12 @@ def _by_id(rows: Rows | Projection) -> dict[str, TurnRow | ItemRow]:
     return {**rows.turns, **items}
 
 
-@invariant("commit-advances", on=CommitSeen, needs="commits")
+@invariant(
+    "commit-advances",
+    on=CommitSeen,
+    needs="commits",
+    says="a commit to {database} did not move exactly one position forwards",
+)
 def commit_advances(seen: CommitSeen) -> Compare:
     """Every transaction that writes moves one projection forwards: no race is won twice."""
     before, after = seen.commit

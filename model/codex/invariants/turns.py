@@ -44,7 +44,12 @@ def _lacking(value: Any, required: Any, path: str) -> list[str]:
     return [] if fits else [path]
 
 
-@invariant("records-well-formed", on=TurnSeen, needs=NEEDS)
+@invariant(
+    "records-well-formed",
+    on=TurnSeen,
+    needs=NEEDS,
+    says="records of {log} lack what Codex requires: {observed}",
+)
 def records_well_formed(seen: TurnSeen) -> Compare:
     """Each record of a turn has the fields that Codex requires, and its times add up."""
     world = seen.states[1].world
@@ -62,7 +67,13 @@ def records_well_formed(seen: TurnSeen) -> Compare:
     return [], flaws
 
 
-@invariant("header-well-formed", on=LogGrew, needs=NEEDS)
+@invariant(
+    "header-well-formed",
+    on=LogGrew,
+    needs=NEEDS,
+    says="the header of {log} lacks {observed}",
+    records="session_meta",
+)
 def header_well_formed(seen: LogGrew) -> Compare:
     """A new log starts with a header that has the fields that Codex requires."""
     if seen.before or not seen.lines:
@@ -71,7 +82,12 @@ def header_well_formed(seen: LogGrew) -> Compare:
     return [], _lacking(header.payload, REQUIRED["session_meta"], "session_meta")
 
 
-@invariant("turn-is-recorded", on=TurnSeen, needs=NEEDS)
+@invariant(
+    "turn-is-recorded",
+    on=TurnSeen,
+    needs=NEEDS,
+    says="what a turn did is not what {log} records for clients",
+)
 def turn_is_recorded(seen: TurnSeen) -> Compare:
     """A turn's setting, messages, tool calls and compactions are each logged for clients."""
     script, legacy = seen.script, seen.thread.legacy
@@ -116,7 +132,13 @@ def _shown(kind: str, event: Json) -> tuple[Any, ...] | None:
     return ("ContextCompaction",) if kind == "context_compacted" else None
 
 
-@invariant("usage-adds-up", on=TurnSeen, needs=NEEDS)
+@invariant(
+    "usage-adds-up",
+    on=TurnSeen,
+    needs=NEEDS,
+    says="the token usage of {thread} came to {observed}, and not to {expected}",
+    records="token_count compacted",
+)
 def usage_adds_up(seen: TurnSeen) -> Compare:
     """Reported usage is recorded and summed, replaces the prefill, and decides when to compact."""
     script, thread, (old, new) = seen.script, seen.thread, seen.states
@@ -159,7 +181,13 @@ def _usage(state: Restored, which: str) -> tuple[int, int]:
     return usage.get("input_tokens", 0), usage.get("total_tokens", 0)
 
 
-@invariant("compaction-due-after-resume", on=ResumeSeen, needs="session-state rollout")
+@invariant(
+    "compaction-due-after-resume",
+    on=ResumeSeen,
+    needs="session-state rollout",
+    says="the resumed session was wrong about whether it must compact",
+    records="token_count",
+)
 def compaction_due_after_resume(seen: ResumeSeen) -> Compare:
     """A resumed session has no prefill, and is due to compact just if its last usage says so."""
     inner = seen.resumed.inner
@@ -169,7 +197,13 @@ def compaction_due_after_resume(seen: ResumeSeen) -> Compare:
     return (None, used >= TOKENS_HIGH), (inner.prefill, _flag(inner, "compaction_due"))
 
 
-@invariant("context-sent-once", on=TurnSeen, needs=NEEDS)
+@invariant(
+    "context-sent-once",
+    on=TurnSeen,
+    needs=NEEDS,
+    says="the model was not told of its environment exactly when that changed",
+    records="world_state",
+)
 def context_sent_once(seen: TurnSeen) -> Compare:
     """A model that knows its environment is told only of a change, which is logged as a patch."""
     before, after = seen.states
@@ -197,7 +231,12 @@ def _directories(world: Json) -> list[str]:
     return [each.get("cwd") for each in world["environments"]["environments"].values()]
 
 
-@invariant("resume-restores-session", on=ResumeSeen, needs="session-state")
+@invariant(
+    "resume-restores-session",
+    on=ResumeSeen,
+    needs="session-state",
+    says="the resumed session differs from the one before the restart",
+)
 def resume_restores_session(seen: ResumeSeen) -> Compare:
     """A resume restores item ids, the window chain, both baselines and token usage."""
     live, resumed = seen.live.inner, seen.resumed.inner

@@ -25,6 +25,8 @@ Steps = Annotated[int | None, Option(min=1, help="Run this many steps.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the result, reports and scenarios.")]
 Faults = Annotated[str | None, Option(help="Kinds of fault, separated by commas, or 'none'.")]
 Invariants = Annotated[str | None, Option(help="Check only these, separated by commas.")]
+SkipFaults = Annotated[str | None, Option(help="Leave these kinds of fault out.")]
+SkipInvariants = Annotated[str | None, Option(help="Leave these invariants out.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Count each invariant, fault and point.")]
 Known = Annotated[Path | None, Option(metavar="FILE", help="Accept the failures listed here.")]
 Plugins = Annotated[
@@ -63,6 +65,8 @@ def drive(context: typer.Context) -> "Result":
 
     given = {name: value for name, value in context.params.items() if value not in (None, ())}
     given |= {name: names(given.get(name)) for name in ("faults", "invariants")}
+    skipped = given.keys() & {"skip_faults", "skip_invariants"}
+    given |= {name: given[name].replace(",", " ").split() for name in skipped}
     del given["verbose"]
     function: Callable[..., Result] = getattr(api, str(context.command.name))
     try:
@@ -99,6 +103,8 @@ def check(
     out: Out = DEFAULT_OUT,
     faults: Faults = None,
     invariants: Invariants = None,
+    skip_faults: SkipFaults = None,
+    skip_invariants: SkipInvariants = None,
     generated_only: Annotated[
         bool, Option("--generated-only", help="Skip saved scenarios.")
     ] = False,
@@ -118,7 +124,8 @@ def check(
 @app.command()
 def replay(
     arguments: Annotated[
-        list[str], Argument(metavar="SCENARIO... [TARGET]", help=f"Files, then one of {FORMS}")
+        list[str],
+        Argument(metavar="SCENARIO... [TARGET]", help=f"Files or JSON, then one of {FORMS}"),
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="Write a result and reports.")] = None,
     plugins: Plugins = None,
@@ -129,10 +136,12 @@ def replay(
     from rollcheck import api
     from rollcheck.reports.merging import claimed, merged
     from rollcheck.reports.terminal import render
+    from rollcheck.stateful_tests.scenario import inline
 
     *paths, target = arguments
     # A target's command line can end in .json too, but then it follows a colon.
-    if not paths or (target.endswith(".json") and (":" not in target or os.path.isfile(target))):
+    file = target.endswith(".json") and (":" not in target or os.path.isfile(target))
+    if not paths or file or inline(target):
         paths, target = arguments, "reference"
     several = len(paths) > 1
     results: list[Result] = []
@@ -157,11 +166,12 @@ def replay(
 
 def replay_lines(result: "Result", out: Path | None, verbose: bool) -> list[str]:
     from rollcheck.reports.terminal import result_lines, violation_lines
+    from rollcheck.reports.timeline import call_lines
     from rollcheck.reports.words import subject
 
     for violation in result.violations:
-        calls = [f"  {each.call:<24}{each.answer}" for each in violation.evidence.timeline]
-        return ["calls made:", *calls, *violation_lines(violation, result.target, None)]
+        calls = [f"  {line}" for line in call_lines(violation.evidence)]
+        return ["calls made:", *calls, *violation_lines(violation, result, None)]
     if verbose or result.errors:
         return result_lines(result, out, verbose)
     checked = sum(bool(count.checks) for count in result.invariants.values())
@@ -189,6 +199,8 @@ def fuzz(
     out: Out = DEFAULT_OUT,
     faults: Faults = None,
     invariants: Invariants = None,
+    skip_faults: SkipFaults = None,
+    skip_invariants: SkipInvariants = None,
     known: Known = None,
     plugins: Plugins = None,
     env: Env = None,
@@ -207,6 +219,7 @@ def explore(
     max_faults: Annotated[int, Option(min=0, help="Faults in a scenario, at most.")] = 1,
     out: Out = DEFAULT_OUT,
     faults: Faults = None,
+    skip_faults: SkipFaults = None,
     plugins: Plugins = None,
     verbose: Verbose = False,
 ) -> None:
