@@ -55,7 +55,7 @@ def covers(one: Violation, other: Violation) -> bool:
 def add_routes(violation: Violation, routes: Iterable[Route]) -> None:
     """One for each set of faults."""
     for route in routes:
-        if route.faults not in (each.faults for each in violation.all_routes):
+        if route.struck not in (each.struck for each in violation.all_routes):
             violation.routes = [*violation.routes, route]
 
 

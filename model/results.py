@@ -1,6 +1,6 @@
 """What a run found, as plain data that reports can render without running anything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Literal
 
 from attrs import Factory, define, frozen
@@ -97,6 +97,20 @@ class Route:
     faults: list[str]
     steps: list[Json]
     story: list[str]
+
+    @property
+    def struck(self) -> set[str]:
+        """The faults of its own steps, and not those of the closing recovery."""
+        return {step.get("step", "") for each in self.steps for step in nested(each)} & {
+            *self.faults
+        }
+
+
+def nested(step: Any) -> Iterator[Json]:
+    """A step as its scenario spells it, and those that it runs during."""
+    while isinstance(step, dict):
+        yield step
+        step = step.get("during")
 
 
 @define

@@ -7,9 +7,8 @@ fixed only if the newer run could have found it; otherwise it is *not rechecked*
 from typing import NamedTuple
 
 from rollcheck.model.causes import covers
-from rollcheck.model.results import NO_FAULT, Result, Violation
+from rollcheck.model.results import NO_FAULT, Result, Violation, nested
 from rollcheck.reports.matrix import broken, faults_of
-from rollcheck.reports.timeline import nested
 
 OTHER_TARGET = "These are different targets: what is called fixed is only absent from the newer."
 

@@ -1,9 +1,7 @@
 """An execution's calls, step by step."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rollcheck.model.records import Json
 from rollcheck.model.results import Evidence, Moment, Violation
 
 CALLS_AT_EACH_END = 6  # Of a long step. Those between are folded away, unless they were struck.
@@ -57,10 +55,3 @@ def call_lines(evidence: Evidence, requests: bool = False) -> list[str]:
         parts += [("seen", each) for each in moment.shown]
         lines += [f"    {label:<9}{text}" for label, text in parts if text]
     return lines
-
-
-def nested(step: Any) -> Iterator[Json]:
-    """A step as its scenario spells it, and those that it runs during."""
-    while isinstance(step, dict):
-        yield step
-        step = step.get("during")

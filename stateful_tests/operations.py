@@ -113,7 +113,9 @@ class Turn(Step):
 
     def milder(self) -> list[Step]:
         prompts = [evolve(self, prompt=each) for each in _plainer(self.prompt)]
-        return [*prompts, *(evolve(self, answer=each) for each in _plainer(self.answer))]
+        answers = [evolve(self, answer=each) for each in _plainer(self.answer)]
+        long = LONG_TEXT in (*_features(self.prompt), *_features(self.answer))
+        return [*prompts, *answers, *[LongTurn(self.thread, answer="100-kb")] * long]
 
 
 @step(

@@ -147,7 +147,7 @@ class Triage:
         else:
             doubtful = len(violated.struck) > 1 or not Cause.of(likely).explains(cause)
             routes = likely.all_routes
-            tried = any({*each.faults} - {"kill"} <= {*violated.faults} for each in routes)
+            tried = any(each.struck <= {*violated.faults} for each in routes)
             eager = not (likely.entry or tried) and len(routes) < ROUTES_SOUGHT
         key = cause.shows, cause.state, frozenset(violated.faults)
         if eager and key not in self.looked_at:
