@@ -18,7 +18,9 @@ LISTING_FAILED = "the listing failed: "
 
 MESSAGE = re.compile(r"(?<![\w-])[uacors]\d+(?:\.\d+)?(?![\w-])(?:\(as \w+\))?")  # Not in an id.
 # A path, a token, a number, or a name that was made up.
-VARYING = re.compile(r"[^\s'\"(]*/[^\s'\"):,]*|#\S+#|\b\d[\w.-]*|(?=[\w.-]{6})[\w.-]*\d[\w.-]*")
+VARYING = re.compile(
+    r"[^\s'\"(]*/[^\s'\"):,]*|#\S+#|(?<![\w-])\d[\w.-]*|(?=[\w.-]{6})[\w.-]*\d[\w.-]*"
+)
 # What a parser says depends on where the data was cut.
 PARSER = re.compile(r"(?i)json(?!l)|pars(e|ing)|unmarshal|decode|unexpected (end|token|eof)")
 ERROR_MAX = 200
@@ -30,9 +32,11 @@ class Symptom(NamedTuple):
     subjects: Tokens = ()  # The messages or threads at fault.
     due: Tokens = ()  # The messages of the nearest state that was allowed.
     error: str = ""  # As the store gave it.
+    others: tuple[str, ...] = ()  # Further kinds, as when some messages are lost and some extra.
 
-    def __str__(self) -> str:
-        return f"{self.view}: {self.kind}" if self.kind else self.view
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.view}: {kind}" if kind else self.view for kind in (self.kind, *self.others)]
 
     @property
     def specific(self) -> bool:
@@ -75,13 +79,13 @@ def _messages(view: str, expected: Any, observed: Any) -> Symptom:
     due = min(allowed, key=lambda each: (seen - Counter(each)).total())
     always = reduce(and_, map(Counter, allowed))
     extra = Counter[str]() if ANY in str(expected) else seen - Counter(due)
-    for kind, subjects in (
-        (WRONG_ROLE, [token for token in seen if "(as" in token]),
-        (DOUBLED, [token for token in seen - Counter(due) if seen[token] > 1]),
-        (LOST, list(always - seen or Counter(due) - seen)),
-        (EXTRA, list(extra)),
-        (REORDERED, [one for one, other in zip(shown, due, strict=False) if one != other]),
-    ):
-        if subjects:
-            return Symptom(view, kind, tuple(subjects), due)
-    return Symptom(view, WRONG_TURNS if view == LISTING else REORDERED, (), due)
+    found = {
+        WRONG_ROLE: [token for token in seen if "(as" in token],
+        DOUBLED: [token for token in seen - Counter(due) if seen[token] > 1],
+        LOST: list(always - seen or Counter(due) - seen),
+        EXTRA: [token for token in extra if seen[token] == 1 and "(as" not in token],
+    }
+    if kinds := [kind for kind in found if found[kind]]:
+        return Symptom(view, kinds[0], tuple(found[kinds[0]]), due, others=tuple(kinds[1:]))
+    moved = tuple(one for one, other in zip(shown, due, strict=False) if one != other)
+    return Symptom(view, WRONG_TURNS if view == LISTING and not moved else REORDERED, moved, due)

@@ -41,9 +41,9 @@ def test_a_broken_corpus_entry_is_reported_and_kept(tmp_path):
 
 
 def test_a_campaign_goes_on_past_failures_and_groups_them():
-    result = api.fuzz("mutant:no-writer-lock", steps=1000, faults=["second-writer", "crash"])
+    result = api.fuzz("mutant:no-writer-lock", steps=1000)
     [violation] = result.violations
-    assert (violation.cause, result.steps >= 1000) == (["second-writer"], True)
+    assert (violation.cause, result.steps >= 1000) == (["second process"], True)
     assert violation.count > 1
 
 
@@ -51,7 +51,7 @@ def test_shards_and_workers_merge(cli, tmp_path):
     for index in (1, 2):
         folders = "--out", f"out{index}", "--corpus", f"corpus{index}"
         arguments = "mutant:no-writer-lock", "--steps", 600, "-n", index, "--shard", f"{index}/2"
-        assert cli("fuzz", *arguments, *folders, "--faults", "second-writer,crash").returncode == 1
+        assert cli("fuzz", *arguments, *folders).returncode == 1
     corpora = "--corpus", "all", "--corpus-from", "corpus1", "--corpus-from", "corpus2"
     assert cli("merge", "out1", "out2", "--out", "out", *corpora).returncode == 1
     one, two, both = (load_result(tmp_path / name) for name in ("out1", "out2", "out"))

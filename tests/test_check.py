@@ -13,6 +13,7 @@ from rollcheck.faults.errors import HookStop, SummaryFails
 from rollcheck.model.calls import END
 from rollcheck.model.errors import HarnessError
 from rollcheck.model.invariants import INVARIANTS
+from rollcheck.reports.files import load_result
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.operations import Compact, Restart, Start, Turn
 from rollcheck.stateful_tests.running.checker import Coverage
@@ -182,3 +183,14 @@ def test_a_long_thread_has_its_rows_read_seldom_until_a_fault_has_struck():
 def test_a_fault_counts_only_if_it_struck(struck, missed):
     assert checked([Turn(), struck]).steps[struck.name] == 1
     assert checked([Turn(), missed]).steps[missed.name] == 0
+
+
+def test_a_fault_or_an_invariant_can_be_left_out(cli, tmp_path):
+    check = "fuzz", "mutant:hook-stop-ignored", "--steps", 300, "--faults", "hook-stop,kill"
+    assert cli(*check, "--first").returncode == 1
+    assert "faults left out: " in cli(*check, "--skip-faults", "hook-stop").stdout
+    result = load_result(tmp_path / "rollcheck-out")
+    assert (result.verdict, list(result.faults)) == ("held", ["kill"])
+    assert cli(*check, "--skip-invariants", "hook-stops").returncode == 0
+    assert load_result(tmp_path / "rollcheck-out").invariants_left_out == ["hook-stops"]
+    assert "unknown fault 'crsh'" in cli("check", "--skip-faults", "crsh").stderr

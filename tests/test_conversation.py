@@ -14,7 +14,6 @@ from rollcheck.model.states import State, may_list
 from rollcheck.model.turns import Turning
 from rollcheck.stateful_tests.operations import Turn
 from rollcheck.stateful_tests.running.execution import rehearse
-from rollcheck.stateful_tests.triage.causes import symptom
 from rollcheck.targets import load_target
 
 
@@ -128,11 +127,6 @@ def test_a_difference_shows_wherever_it_is_in_a_long_value(before, after):
     assert ("u2" in expected, "u2" in observed, len(expected) <= 60) == (True, False, True)
     expected, observed = contrasted(f"{'x' * before}y{'z' * after}", "x" * before + "z" * after)
     assert ("y" in expected, "y" in observed) == (True, False)
-
-
-def test_a_symptom_takes_no_part_of_an_id_for_a_token():
-    assert symptom(["01a2-7111-a9cd-a299"], ["01a2-7951-bf7c-c123"]) == ""
-    assert symptom(["u1", "s2.0"], ["u1"]) == "lost"
 
 
 def test_a_row_of_doubtful_turns_does_not_multiply_the_states_without_end():

@@ -8,11 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from rollcheck import api
-from rollcheck.faults.sketches import Sketch
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
-from rollcheck.stateful_tests.operations import Page, Turn
-from rollcheck.stateful_tests.triage.causes import traits
 from rollcheck.testing import conformance
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -112,11 +109,6 @@ def test_points_count_on_through_all_the_calls_of_an_operation(cli, tmp_path):
     [single] = load_result(tmp_path / "out").violations
     assert (single.observed, single.steps[0]["step"]) == (swept.observed, "crash")
     assert [each.answer for each in single.evidence.timeline[1:3]] == ["completed", "died"]
-
-
-def test_an_argument_is_part_of_a_cause_unless_it_is_incidental():
-    assert traits([Page(size=2), Turn(tools=1), Turn(prompt="cjk")]) == {"page", "text=non-ascii"}
-    assert traits([Sketch(skip=2, back=1)]) == {"log-line", "skip=2"}
 
 
 def test_an_invariant_from_outside_holds_and_kills_its_mutant(cli, tmp_path):

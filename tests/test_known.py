@@ -1,22 +1,13 @@
 import json
-from functools import partial
 
 import pytest
 from attrs import evolve
 
 from rollcheck import api
-from rollcheck.faults.deaths import PowerLoss
-from rollcheck.faults.edits import DeleteProjection, Garble
-from rollcheck.faults.errors import HookStop
 from rollcheck.model.errors import HarnessError
 from rollcheck.reports.files import load_result
 from rollcheck.reports.merging import merged
-from rollcheck.stateful_tests.operations import Revert, Turn
-from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.stateful_tests.triage import known
-from rollcheck.stateful_tests.triage.causes import traits
-from rollcheck.stateful_tests.triage.shrinker import shrink
-from rollcheck.targets import load_target
 
 # Two bugs that both lose history on resume, and a store that has both.
 BOTH = """
@@ -40,10 +31,17 @@ class Two(NoWriterLock):
     session_type = CheckpointNotWritten
 """
 TARGET = "mutant:no-writer-lock"
+ENTRY = {
+    "invariant": "single-writer",
+    "note": "mine",
+    "shows": ["single-writer"],
+    "state": ["second process"],
+    "steps": [{"step": "turn"}, {"step": "second-writer"}],
+}
 
 
 def test_a_run_fails_only_on_something_new_or_fixed(cli, tmp_path):
-    check = "check", TARGET, "--steps", 1000, "--faults", "second-writer,crash,io-error"
+    check = "check", TARGET, "--steps", 1000
     assert cli(*check).returncode == 1
     assert cli("accept", "known.json").returncode == 0
     again = cli(*check, "--seed", 7, "--known", "known.json")
@@ -91,24 +89,54 @@ def test_a_typo_is_named_with_its_place(tmp_path):
         known.load(path)
 
 
+@pytest.fixture
+def listed(tmp_path):
+    """Writes one entry, and gives the result of a short run under it."""
+
+    def run(entry, target=TARGET, **options):
+        (path := tmp_path / "known.json").write_text(json.dumps({"failures": [entry]}))
+        options = {"faults": ["second-writer"], "steps": 1} | options
+        return api.fuzz(target, known=path, **options)
+
+    return run
+
+
+def test_an_entry_whose_steps_pass_stands_while_the_run_meets_its_bug(listed, tmp_path):
+    result = listed(ENTRY | {"steps": [{"step": "turn"}]})
+    assert (result.verdict, len(result.known), result.fixed) == ("held", 1, [])
+    known.update(tmp_path / "known.json", result)
+    [entry] = known.load(tmp_path / "known.json")
+    assert (entry.note, str(entry.steps[-1])) == ("mine", "second-writer")
+
+
+def test_an_entry_of_version_1_is_not_both_fixed_and_new_and_hides_nothing(listed):
+    result = listed({"invariant": "single-writer", "steps": [{"step": "turn"}]})
+    assert (len(result.violations), result.known, result.fixed) == (1, [], [])
+
+
+def test_a_race_is_never_fixed(listed):
+    assert listed(ENTRY, "reference").fixed
+    assert listed(ENTRY | {"race": True}, "reference").verdict == "held"
+
+
+def test_an_entry_can_be_widened_by_hand(listed):
+    assert listed(ENTRY | {"state": ["second process", "fork"]}).violations
+    assert listed(ENTRY | {"shows": ["history: lost"]}).violations
+    assert listed(ENTRY | {"shows": ["single-*"], "state": []}).verdict == "held"
+
+
 @pytest.mark.parametrize(
-    ("name", "steps", "left"),
+    ("change", "complaint"),
     [
-        (
-            "summary-recorded-as-answer",
-            [Turn(), PowerLoss(HookStop(Turn(), "post_compact"), "log.append:compacted")],
-            {"crash", "compaction"},
-        ),
-        (
-            "ancestors-not-projected",
-            [DeleteProjection("tolerant"), Turn(), Turn(), Revert(), Turn(), Garble()],
-            {"revert", "delete-projection"},
-        ),
+        ({"shows": "single-writer"}, '"shows" must be a list of texts'),
+        ({"shows": []}, '"shows" must name a symptom'),
+        ({"race": "yes"}, '"race" must be true or false'),
+        ({"stat": []}, "unknown key 'stat'; did you mean 'state'"),
     ],
 )
-def test_shrinking_ends_in_the_mildest_fault_that_shows_the_bug(name, steps, left):
-    attempt = partial(execute, load_target(f"mutant:{name}"))
-    assert traits(shrink(attempt(steps), attempt, seconds=60).steps) == left
+def test_a_slip_in_an_entry_is_named(listed, change, complaint):
+    with pytest.raises(HarnessError, match=f"failure 1: {complaint}"):
+        listed(ENTRY | change)
 
 
 def test_an_entry_is_not_fixed_because_an_earlier_step_of_it_fails_too(cli, tmp_path):

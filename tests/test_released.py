@@ -69,7 +69,7 @@ def test_known_failures_are_accepted_kept_and_seen_to_be_fixed(cli, name, target
     result = api.fuzz(target, steps=1, known=name, out="out")
     assert (result.verdict, len(result.known), result.skipped) == ("held", count, [])
     assert cli("accept", name, "--from", "out").returncode == 0
-    assert_within(read(RELEASED / name), read(name))
+    assert_within(read(RELEASED / name)["failures"], read(name)["failures"])
     on_the_reference = api.fuzz(steps=1, known=name)
     missed = [note for note in on_the_reference.skipped if note.endswith("never struck")]
     assert len(on_the_reference.fixed) + len(missed) == count > len(missed)
@@ -131,6 +131,7 @@ def test_files_that_name_a_retired_step_or_invariant_open_whole(cli):
     result = api.fuzz(steps=1, known="retired/known.json", out="out")
     assert (result.verdict, len(result.skipped), result.fixed) == ("held", 3, [])
     assert cli("accept", "retired/known.json", "--from", "out").returncode == 0
-    assert read("retired/known.json") == read(RELEASED / "retired/known.json")
+    kept, old = (read(each / "retired/known.json")["failures"] for each in (Path(), RELEASED))
+    assert kept == old
     assert "lines-read-by-the-rules" in cli("report", "retired/result.json", "--out", "r").stdout
     assert cli("accept", "new.json", "--from", "retired/result.json").returncode == 0

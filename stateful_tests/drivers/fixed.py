@@ -45,6 +45,7 @@ CRASHES, RETAINS = "images", "retains"
 LEADS = (4, 8, 16, 32)  # Turns. A store may decline to compact a short history.
 AWKWARD = [each for each in ODD_CONTENTS if CAPABILITIES[f"content:{each}"].source == ALWAYS]
 IMAGES_OF_A_SHARE = 4  # For each sweep, beside the first of each family.
+SHARE_MAX = 1.5  # Of the budget.
 OVERLAPS_MAX = 6
 SYNCS_MAX = 4  # Of each name in one call. The last are taken, which nothing writes over.
 
@@ -200,14 +201,14 @@ def untested(claim: str, steps: list[Step], menu: Menu, coverage: Coverage) -> s
 
 
 def run_share(run: Run, part: slice) -> set[Hashable]:
-    """Within the budget: some of the scenarios that every `check` runs.
+    """Some of the scenarios that every `check` runs. They count, but may overrun, the budget.
 
     Returns the families of the images that it has checked.
     """
     images = Novelty(run.options.seed, 0, run.coverage)
     run_saved(run, scenario.load_folders([scenario.SAVED])[part])
     for _, steps in list(due(run.menu))[part]:
-        if not (run.over or run.menu.missing(steps)):
+        if not (run.stopped or run.used > SHARE_MAX or run.menu.missing(steps)):
             images.credit = sum(isinstance(step, Sweep) for step in steps) * IMAGES_OF_A_SHARE
             run.play(steps, free=True, select=images.select)
     return images.families

@@ -24,6 +24,7 @@ from rollcheck.stateful_tests.running.state import logs_of
 
 OTHER_FILES_MAX, LINES_MAX, ROWS_MAX, VALUE_MAX = 4, 200, 12, 90
 ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+PROJECTED = ("thread_turns", "thread_items")  # Codex's other tables only quote the log.
 HOLDS = {
     symptoms.LOST: "holds {}, which the {view} lacks",
     symptoms.EXTRA: "holds {}, which should be gone",
@@ -162,7 +163,7 @@ class Contents:
             return None
         pairs = (pair for pair in zip(columns, values, strict=True) if pair[1] not in (None, ""))
         cells = (f"{name}={self.store.masked(str(value))[:VALUE_MAX]}" for name, value in pairs)
-        mark = self._holds(tokens, whole)
+        mark = self._holds(tokens, whole) if table in PROJECTED or not self.rollout else ""
         if table == "thread_history_projection_state" and isinstance(self.violated.seen, RowsSeen):
             mark = "how far it has read the log"
         return LogLine(0, None, table, None, ", ".join(cells), tokens, mark=mark)

@@ -26,8 +26,8 @@ def lines_of(data: bytes, rollout: bool) -> list[Line]:
         return list(_records(lines))
     if not re.match(rb"[{[\0]", data) or _parses(data.rstrip(b"\0")):
         return lines
-    if len(lines) > 1 and not any(_parses(line.data) for line in lines):  # It is one document.
-        return [*lines[:-1], lines[-1]._replace(flaw="torn")]
+    if len(lines) > 1 and not any(_parses(line.data) for line in lines):
+        return lines  # It may be any format.
     return [line._replace(flaw=_flaw(line.data)) for line in lines]
 
 

@@ -98,7 +98,7 @@ class Recorder:
             list(outcome.points),
             own,
             sent=list(map(self.store.masked, sent)),
-            writes=_writes(outcome) or self._idle(called),
+            writes=writes_of(outcome) or self._idle(called),
             fault=_fault(outcome),
         )
         self._add(moment)
@@ -140,7 +140,7 @@ class Recorder:
             self.timeline[-1] = evolve(last, shown=list(dict.fromkeys([*last.shown, text])))
 
 
-def _writes(outcome: Outcome) -> list[str]:
+def writes_of(outcome: Outcome) -> list[str]:
     """Each kind of change to each file, in the order in which they first came."""
     done, unsynced = Counter[tuple[str, str]](), set[str]()
     for place, point in enumerate(outcome.points):
@@ -152,11 +152,12 @@ def _writes(outcome: Outcome) -> list[str]:
                 unsynced.add(file)
             elif kind == "log.sync":
                 unsynced -= {file} if file else unsynced
+    changes = {key: count for key, count in done.items() if key[0] != "log.create"} or done
     return [
         f"{phrases.action(kind)} {phrases.file_name(file)}".strip()
         + (f" ({count} times)" if count > 1 else "")
         + (", with no fsync after" if kind == "log.append" and file in unsynced else "")
-        for (kind, file), count in done.items()
+        for (kind, file), count in changes.items()
     ]
 
 

@@ -1,18 +1,20 @@
 """The sentence that opens a violation, for someone who knows the store and not rollcheck."""
 
+import re
 from contextlib import suppress
 
 from rollcheck.model import phrases, symptoms
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.observations import Called, HistorySeen
+from rollcheck.model.records import plain
 from rollcheck.model.results import Evidence, StoredFile
 from rollcheck.reports.words import value_text
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.running.harms import operation_of
 from rollcheck.stateful_tests.running.state import declared
 
+PATH = re.compile(r"\$STORE/[^\s:'\"]+")
 EVENTS_MAX = 2
-DEATHS = {"power-loss": "a power cut", "kill": "a kill", "crash": "a kill"}
 SINCE = {"compaction": "a compaction", "fork": "a fork", "revert": "a revert"}
 SINCE |= dict.fromkeys(("resume", "crash", "second-writer"), "a restart")
 # Who shows a view: as it lacks something, and as it holds something.
@@ -45,7 +47,7 @@ class Value:
 
     def __format__(self, _: str) -> str:
         text = " or ".join(map(value_text, symptoms.options(self.value)))
-        return f"“{text if len(text) < 80 else text[:79] + '…'}”"
+        return text if text.isdecimal() else f"“{text if len(text) < 80 else text[:79] + '…'}”"
 
 
 def sentence(violated: Violated, database: str) -> str:
@@ -59,7 +61,7 @@ def sentence(violated: Violated, database: str) -> str:
         "role": "".join(symptom.subjects[:1]).rpartition(" ")[2].rstrip(")"),
         "expected": Value(violated.expected),
         "observed": Value(violated.observed),
-        "error": symptom.error,
+        "error": plain(PATH.sub(lambda path: phrases.file_name(path[0]), symptom.error)),
     }
     shower = seen.source if isinstance(seen, HistorySeen) else symptom.view
     lacks, holds = SHOWERS.get(shower, SHOWERS["read"])
@@ -99,11 +101,14 @@ def _why(violated: Violated, evidence: Evidence) -> str:
 
 def _occasion(violated: Violated) -> str:
     """What had happened: the last faults that struck, and any restart since."""
-    events = list(dict.fromkeys(harm.event for harm in violated.harms))[-EVENTS_MAX:]
+    harms = [each for each in violated.harms if each.fact or each.file] or violated.harms
+    events = list(dict.fromkeys(harm.event for harm in harms))[-EVENTS_MAX:]
     faults, _ = declared(violated.steps, violated.faults)
     others = [each for each in sorted(faults) if each not in " ".join([*events, "power cut"])]
-    if not events:
-        events = [words for name, words in DEATHS.items() if name in violated.faults][:1]
+    if "power-loss" in violated.faults and "power cut" not in " ".join(events):
+        events.append("a power cut")
+    elif not events and not {"kill", "crash"}.isdisjoint(violated.faults):
+        events.append("a kill")
     if (last := SINCE.get(violated.since)) and last not in "".join(events[-1:]):
         events.append(last)
     parts = ("with", list(map(phrases.with_article, others))), ("after", events)

@@ -12,6 +12,7 @@ Beside them it keeps the setting: what the scenario's operations put there, such
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
+from rollcheck.faults.deaths import PowerLoss
 from rollcheck.model.causes import Cause
 from rollcheck.model.results import FLAWS
 from rollcheck.model.step import Step
@@ -36,12 +37,14 @@ def cause_of(violated: Violated, model: Threads, store: Store) -> Cause:
     flaws = list(_flaws(violated, store)) if struck else []
     seen = set(flaws[:1])  # The others may only follow from it.
     coarse = {STRUCK} if seen or any(harm.fact != TWO_WRITERS for harm in violated.harms) else set()
+    if model.forfeit:  # The store never claimed to survive that, whatever it has left.
+        seen = own = others = faults & {PowerLoss.cause}
     damage = seen or own or others or faults
     state = damage | (setting - TEXT_FACTS if seen else setting)
     if violated.symptom.specific and damage:  # The error says more than any of it.
         state = coarse or damage
     facts = {*violated.faults, *flaws, *own, *others, *implied, *coarse, *faults, *setting}
-    shows = tuple(dict.fromkeys(str(breach.symptom) for breach in violated.broken.values()))
+    shows = tuple(dict.fromkeys(n for each in violated.broken.values() for n in each.symptom.names))
     first = (*shows, violated.invariant)
     return Cause(shows, frozenset(state), not damage, first, frozenset(facts))
 
@@ -80,7 +83,8 @@ def logs_of(violated: Violated, store: Store) -> list[str]:
     if "rollout" in store.claims.capabilities:
         return [log.name for log in files.lineage(ref)] if ref else []
     logs = files.line_logs()
-    return [name for name in logs if ref in name] or logs
+    refs = (*violated.thread.sources, ref) if violated.thread else ()
+    return [name for each in refs for name in logs if each in name] or logs
 
 
 def _flaws(violated: Violated, store: Store) -> Iterator[str]:

@@ -82,7 +82,7 @@ def _alike(found: Violated, original: Violated) -> bool:
     """One fault can show in several ways. Beyond that, another symptom is another bug."""
     symptom = original.symptom
     for other in (breach.symptom for breach in found.broken.values()):
-        if str(other) == str(symptom) or (other.error and symptom.error):
+        if {*other.names} & {*symptom.names} or (other.error and symptom.error):
             return True
     simpler = found.cause.facts < original.cause.facts or not found.steps
     return simpler and bool({*found.faults} & {*original.faults} - {"kill"})

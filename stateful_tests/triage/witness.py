@@ -45,11 +45,11 @@ class Witness:
 
     def confirm(self, violated: Violated) -> tuple[Violated, int]:
         """A replay that failed alike, if any did, and how many did."""
-        coverage, symptom = self.coverage.aside(), str(violated.symptom)
+        coverage, shows = self.coverage.aside(), {*violated.symptom.names}
         again = [
             execute(self.target, violated.steps, coverage, record=True) for _ in range(self.replays)
         ]
-        recurred = [each for each in again if each and str(each.symptom) == symptom]
+        recurred = [each for each in again if each and shows & {*each.cause.shows}]
         return recurred[0] if recurred else violated, len(recurred)
 
     def describe(self, violated: Violated, path: str = "") -> Violation:
@@ -76,7 +76,7 @@ class Witness:
             subjects=list(violated.symptom.subjects),
             told=[step.told() + misses.get(n, "") for n, step in enumerate(violated.steps, 1)],
             shows=list(cause.shows),
-            shows_later=sorted({*map(str, later.values())} - {*cause.shows}),
+            shows_later=sorted({n for each in later.values() for n in each.names} - {*cause.shows}),
             facts=sorted(cause.facts),
             exact=cause.exact,
         )

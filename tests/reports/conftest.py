@@ -48,10 +48,7 @@ def sound(replayed):
 def crowded(torn):
     """200 violations with causes of their own."""
     (violation,) = torn.violations
-    copies = [
-        evolve(violation, cause=[f"cause-{n}"], story=[f"{violation.story[0]} case-{n}."])
-        for n in range(200)
-    ]
+    copies = [evolve(violation, cause=[f"case-{n}."], facts=[f"case-{n}."]) for n in range(200)]
     return evolve(torn, violations=copies)
 
 

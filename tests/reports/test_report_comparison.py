@@ -43,7 +43,10 @@ def test_a_run_that_never_reached_the_argument_fixes_nothing(torn, sound):
 
 
 def test_a_simpler_cause_may_hide_the_old_one(torn, sound):
-    sound.violations.append(evolve(torn.violations[0], cause=[]))
+    other = {"invariant": "other", "shows": ["other"], "shows_later": []}
+    sound.violations.append(
+        evolve(torn.violations[0], cause=[], also=["projection-catches-up"], **other)
+    )
     assert found(torn, sound) == ({"new": 1, "not rechecked": 1}, 1)
 
 
@@ -55,6 +58,11 @@ def test_accepting_a_violation_does_not_fix_it(torn, sound):
 
 def test_an_inconclusive_run_does_not_pass(sound):
     assert found(sound, evolve(sound, errors=["the run ended early"])) == ({}, 2)
+
+
+def test_two_targets_are_compared_with_a_warning(torn, sound):
+    assert "different targets" in compare(torn, sound).warning
+    assert not compare(torn, evolve(torn, target="mutant:/elsewhere", target_version="2")).warning
 
 
 def test_the_command(cli, torn, sound, tmp_path):

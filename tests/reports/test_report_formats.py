@@ -1,5 +1,9 @@
 import json
+import os
 import shlex
+import shutil
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,13 +19,16 @@ from rollcheck.reports import terminal
 from rollcheck.reports.comparison import compare
 from rollcheck.reports.contrast import contrast, split
 from rollcheck.reports.files import load_result
+from rollcheck.reports.handover import account, command
 from rollcheck.reports.junit import junit
+from rollcheck.reports.markdown import code, prose
 from rollcheck.reports.matrix import cells, states
 from rollcheck.reports.publish import publish
-from rollcheck.reports.summary import code, summary
-from rollcheck.reports.words import replay_command, safe
+from rollcheck.reports.summary import summary
+from rollcheck.reports.words import safe
 
 OUT = Path("out")
+NAME = "projection-catches-up[projection-catches-up,glued line]"
 REPORTS = ("report.html", "junit.xml", "summary.md")
 SCRIPT, ESCAPE = "<script>window.ran=1</script>", r"\x1b[2J"
 MARKDOWN = MarkdownIt("commonmark").enable("table")
@@ -61,7 +68,7 @@ def test_a_scenario_that_broke_an_invariant_is_no_evidence_that_it_held(torn):
 
 def test_junit_passes_only_what_held(torn):
     found = outcomes(torn)
-    assert found["projection-catches-up[crash]"] == "failure"
+    assert found[NAME] == "failure"
     assert found["records-on-fresh-lines"] == "failure"
     assert found["fork-inherits"] == "skipped"
     passed = {name for name, outcome in found.items() if outcome == "passed"}
@@ -72,7 +79,7 @@ def test_junit_passes_only_what_held(torn):
 def test_junit_shows_known_fixed_skipped_and_errors(torn):
     more = {"fixed": ["old"], "skipped": ["a.json: needs fork"], "errors": ["no port"]}
     found = outcomes(evolve(torn, violations=[], known=torn.violations, **more))
-    assert found["projection-catches-up[crash]"] == "skipped"
+    assert found[NAME] == "skipped"
     assert found["records-on-fresh-lines"] == "skipped"
     assert (found["old"], found["a.json"], found["error 1"]) == ("failure", "skipped", "error")
 
@@ -101,12 +108,13 @@ def test_hostile_text_stays_text_in_xml(hostile):
 
 def test_hostile_text_stays_text_in_markdown(hostile):
     text = summary(hostile, OUT, compare(Result("check", hostile.target), hostile))
+    text += account(hostile.violations[0], hostile)
     blocks = MARKDOWN.parse(text)
     tokens = blocks + [child for block in blocks for child in block.children or ()]
-    assert {token.tag for token in tokens} <= {"", "h2", "h3", "p", "ul", "li", "code"}
+    assert {token.tag for token in tokens} <= {"", "h1", "h2", "h3", "p", "ol", "ul", "li", "code"}
     assert not [token for token in tokens if token.type.startswith("html")]
-    prose = "".join(token.content for token in tokens if token.type == "text")
-    assert "script" not in prose and "@name" not in prose
+    plain = "".join(token.content for token in tokens if token.type == "text")
+    assert "<script" not in plain and "@name" not in plain
     assert SCRIPT in text and ESCAPE in text and not controls(text)
 
 
@@ -119,6 +127,13 @@ def test_hostile_text_can_be_saved(hostile, tmp_path):
 def test_any_text_is_one_code_span(text):
     (span,) = MARKDOWN.parseInline(code(text))[0].children
     assert (span.type, span.content.strip(" ")) == ("code_inline", safe(text).strip(" "))
+
+
+@given(st.text("`\\ \n<>*_|[]()!&#:/.@a\x1b", min_size=1, max_size=30))
+def test_any_text_stays_text_in_prose(text):
+    parts = MARKDOWN.parseInline(prose(text))[0].children
+    assert {each.type for each in parts} <= {"text", "code_inline"}
+    assert "".join(each.content for each in parts).split() == safe(text).split()
 
 
 @given(*[st.text("ua1 ,", max_size=12)] * 2)
@@ -138,16 +153,33 @@ def test_the_observed_value_is_marked_against_the_nearest_allowed_one():
 def test_the_terminal_cuts_a_long_value_down_to_its_difference(torn):
     same = {f"key{n}": n for n in range(60)}
     values = {"expected": same | {"last": "right"}, "observed": same | {"last": "wrong"}}
-    lines = terminal.violation_lines(evolve(torn.violations[0], **values), "t", None)
+    lines = terminal.violation_lines(evolve(torn.violations[0], **values), torn, None)
     (observed,) = (line for line in lines if line.startswith("  observed"))
     assert observed.endswith('"last": "wrong"}') and len(observed) < 100
 
 
 def test_the_replay_command_survives_a_shell_and_names_the_plugins(torn):
     violation = evolve(torn.violations[0], scenario="a b.json", plugins=["my faults.py"])
-    command = replay_command(violation, "command:store --name '$x'", OUT)
-    arguments = ["out/a b.json", "command:store --name '$x'", "--plugin", "my faults.py"]
-    assert shlex.split(command) == ["rollcheck", "replay", *arguments]
+    line = command(violation, evolve(torn, target="command:store --name '$x'"), Path("/out"))
+    arguments = ["/out/a b.json", "command:store --name '$x'", "--plugin", "my faults.py"]
+    assert shlex.split(line) == ["rollcheck", "replay", *arguments]
+
+
+def test_the_command_of_an_account_works_from_anywhere_and_with_no_file(cli, tmp_path):
+    (tmp_path / "my plugin.py").write_text("")
+    target = "mutant:no-writer-lock", "--plugin", "my plugin.py"
+    assert cli("fuzz", *target, "--faults", "second-writer", "--first").returncode == 1
+    [path] = tmp_path.glob("rollcheck-out/accounts/*.md")
+    *_, line = (each for each in MARKDOWN.parse(path.read_text()) if each.type == "fence")
+    shutil.rmtree(tmp_path / "rollcheck-out")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(line.content, shell=True, cwd="/", env=env, capture_output=True)
+    assert (done.returncode, b"VIOLATED single-writer" in done.stdout) == (1, True), done.stderr
+
+
+def test_values_are_written_with_one_separator():
+    (expected,), observed = contrast(["u1", "a1"], ["u1", "a1", "s2.0(as assistant)"])
+    assert (expected.differing, observed.differing) == ("", " | s2.0(as assistant)")
 
 
 def test_report_writes_the_same_files_again(cli, torn, tmp_path, monkeypatch):
