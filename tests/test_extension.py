@@ -178,6 +178,11 @@ def test_pytest_is_brief_about_a_target_that_cannot_start(tmp_path):
     assert len(done.stdout.splitlines()) < 30
 
 
+def test_the_saved_scenarios_can_be_left_out():
+    assert hasattr(conformance(), "test_scenario")
+    assert not hasattr(conformance(generated_only=True), "test_scenario")
+
+
 @pytest.mark.parametrize("function", [conformance, api.check])
 @pytest.mark.parametrize("option", ["faults", "invariants", "plugins", "scenarios"])
 def test_a_string_is_not_taken_for_a_list_of_letters(function, option):

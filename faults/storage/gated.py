@@ -241,6 +241,9 @@ class Gated(Storage):
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
 
+    def size(self, name: str) -> int:
+        return (self.path / name).stat().st_size
+
     def write(self, name: str, data: bytes | None) -> None:
         self.edited, path = True, self.path / name
         if data is None:

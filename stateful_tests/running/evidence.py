@@ -18,11 +18,15 @@ from rollcheck.stateful_tests.running.state import cause_of
 
 @contextmanager
 def explaining(runner: StoreRunner) -> Iterator[None]:
-    """Explains a violation while the storage that it showed in is still there."""
+    """Explains a violation while the storage that it showed in is still there.
+
+    It raises `HarnessError` instead if the store's surroundings are to blame.
+    """
     try:
         yield
     except Violated as violated:
         if not violated.says:  # Otherwise it showed in a copy.
+            runner.store.storage.vouch()
             explain(violated, runner)
         raise
 

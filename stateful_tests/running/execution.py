@@ -92,12 +92,11 @@ class Execution:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
-        """Keeps a violation, with its evidence, unless the store's surroundings are to blame."""
+        """Keeps a violation, once it is explained."""
         try:
             with explaining(self.runner):
                 yield
         except Violated as violated:
-            self.store.storage.vouch()
             # The sweeps that passed add nothing.
             violated.steps = [s.during or s if isinstance(s, Sweep) else s for s in violated.steps]
             self.violated = violated

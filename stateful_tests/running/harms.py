@@ -23,6 +23,7 @@ class Harm(NamedTuple):
     event: str  # As in "after a kill during a fork".
     telling: bool = True  # Otherwise the fact is true, but says too little to know a bug by.
     file: str = ""  # One whose writing was struck.
+    inside: bool = False  # It fell before the call's reply.
 
 
 def two_writers(thread: str) -> Harm:
@@ -50,4 +51,5 @@ def harms_of(called: Called, made: list[str]) -> Iterator[Harm]:
             when = "during" if outcome.struck else "at the reply to"
             event = f"{EFFECTS[strike.effect]} {when} {with_article(name)}"
             writes = outcome.points[place].startswith(("log.append", "log.allocate", "log.sync"))
-            yield Harm(fact, threads, event, failed, outcome.files.get(place, "") if writes else "")
+            file = outcome.files.get(place, "") if writes else ""
+            yield Harm(fact, threads, event, failed, file, outcome.struck)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 
 from attrs import evolve
@@ -122,9 +123,10 @@ class Recorder:
         files = self.store.files
         rollout = "rollout" in self.store.claims.capabilities
         for name in files.storage.names(files.rollouts) if rollout else files.line_logs():
-            size, growth = files.storage.size(name), self.growth.get(name, [])
-            writer = next((at for reached, at in growth if reached >= size), len(self.timeline))
-            self.growth[name] = [*(each for each in growth if each[0] < size), (size, writer)]
+            with suppress(FileNotFoundError):  # The store may still be at work.
+                size, growth = files.storage.size(name), self.growth.get(name, [])
+                writer = next((at for reached, at in growth if reached >= size), len(self.timeline))
+                self.growth[name] = [*(each for each in growth if each[0] < size), (size, writer)]
         self.timeline.append(moment)
 
     def _keep(self, thread: str, view: str, tokens: Sequence[str], during: bool = False) -> None:

@@ -25,8 +25,9 @@ SHOWERS = {
     symptoms.LOG: ("{log} did not restore", "{log} restored"),
     symptoms.LISTING: ("the listing of turns lacked", "the listing of turns held"),
 }
+REMOVALS = dict.fromkeys(("revert", "rollback"), "had been undone")
+REMOVALS["compact"] = "a compaction had replaced"
 WRONGS = {
-    symptoms.EXTRA: "{holds} {messages}, which should not be there",
     symptoms.DOUBLED: "{holds} {messages} twice",
     symptoms.REORDERED: "{holds} its messages in the wrong order",
     symptoms.WRONG_ROLE: "{holds} {messages} under the role {role}",
@@ -85,6 +86,10 @@ def _template(violated: Violated) -> str:
         return f"{what} ended with “{{error}}”"
     if symptom.kind == symptoms.LOST:
         return "{lacks} {messages}, " + _why(violated, violated.evidence)
+    if symptom.kind == symptoms.EXTRA:
+        reason = violated.evidence.reasons.get(symptom.subjects[0], "")
+        why = (words for call, words in REMOVALS.items() if reason.startswith(call))
+        return "{holds} {messages}, which " + next(why, "should not be there")
     return WRONGS.get(symptom.kind) or INVARIANTS[violated.invariant].says
 
 

@@ -113,10 +113,9 @@ class Triage:
         if same is None:
             return
         add_routes(same, map(route_of, shrunk.routes))
-        if not likely:
-            cause = Cause.of(same)
-            disguise = Cause(violated.cause.shows, cause.state & violated.cause.facts)
-            self.disguises.append((disguise, cause))
+        cause = Cause.of(same)
+        if not likely and ((shared := cause.state & violated.cause.facts) or not cause.state):
+            self.disguises.append((Cause(violated.cause.shows, shared), cause))
         self.violations = grouped(self.violations)
 
     def _like(self, cause: Cause) -> Violation | None:

@@ -97,8 +97,9 @@ def _renewed(entry: Known, found: Known) -> Known:
     """What the user may have written stays. The steps become some that still fail."""
     if entry.cause is None:
         return entry._replace(says=found.says, cause=found.cause, race=entry.race or found.race)
-    race = entry.race or found.race
-    return entry if entry.race else found._replace(note=entry.note, cause=entry.cause, race=race)
+    if entry.race or entry.steps == found.steps:
+        return entry
+    return found._replace(note=entry.note, cause=entry.cause)
 
 
 def _to_json(entry: Known) -> Json:

@@ -79,13 +79,14 @@ def smallest(
 
 
 def _alike(found: Violated, original: Violated) -> bool:
-    """One fault can show in several ways. Beyond that, another symptom is another bug."""
+    """Another symptom is another bug, unless one fault shows it with less, and wherever it falls."""
     symptom = original.symptom
     for other in (breach.symptom for breach in found.broken.values()):
         if {*other.names} & {*symptom.names} or (other.error and symptom.error):
             return True
     simpler = found.cause.facts < original.cause.facts or not found.steps
-    return simpler and bool({*found.faults} & {*original.faults} - {"kill"})
+    anywhere = not any(harm.inside for harm in found.harms)
+    return simpler and anywhere and bool({*found.faults} & {*original.faults} - {"kill"})
 
 
 def _unrepeated(steps: Sequence[Step], place: int) -> Iterator[list[Step]]:

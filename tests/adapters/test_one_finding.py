@@ -2,13 +2,19 @@
 
 import shlex
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from rollcheck import api
+from rollcheck.faults.errors import ShortWrite
 from rollcheck.reports.stored import places
+from rollcheck.stateful_tests.operations import Turn
+from rollcheck.stateful_tests.running.execution import execute
 from rollcheck.stateful_tests.triage import known
+from rollcheck.stateful_tests.triage.shrinker import shrink
+from rollcheck.targets import load_target
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/adapter/adapter.py").read_text()
 APPEND = '        append(log, {"replace": [{"role": "summary", "text": summary}]})\n'
@@ -60,6 +66,15 @@ def test_the_rows_of_any_store_are_marked(agents_python, gate):
         " the history lacked prompt 1 and answer 1, which had been acknowledged."
     )
     assert places(violation.evidence) == ["sessions.db: it does not hold prompt 1 and answer 1"]
+
+
+def test_shrinking_does_not_slip_from_one_bug_into_another(pi, gate):
+    """Without its first turn, this scenario meets the bug of a failed first write."""
+    steps = [Turn(), ShortWrite(Turn(), "log.append", lasting=True), Turn()]
+    with closing(load_target(f"pi:{pi}")) as target:
+        glued, first_write = (execute(target, each) for each in (steps, steps[1:]))
+    shrunk = shrink(glued, lambda tried: first_write if tried == steps[1:] else None, 60)
+    assert "EEXIST" in first_write.says and shrunk.cause.state == {"glued line"}
 
 
 def test_the_lines_of_any_store_are_marked(pi):

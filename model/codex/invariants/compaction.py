@@ -140,7 +140,7 @@ def baselines_follow_checkpoint(seen: InstallSeen) -> Compare:
     "window-chain",
     on=InstallSeen,
     needs=NEEDS,
-    says="a compaction's window does not follow from the one that {thread} was in",
+    says="the new window does not follow from the one that {thread} was in",
     records="compacted",
 )
 def window_chain(seen: InstallSeen) -> Compare:
