@@ -59,7 +59,7 @@ class StoredFile:
     size: int
     role: str = ""  # What it is to the thread.
     marks: list[str] = Factory(list)  # What it has to do with the violation, beyond its lines.
-    rows: list[LogLine] = Factory(list)  # Of a database. A text's lines are in `Evidence.log`.
+    rows: list[LogLine] | None = None  # Of a database. A text's lines are in `Evidence.log`.
 
 
 @frozen

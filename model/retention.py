@@ -78,9 +78,12 @@ class Unseen(str):
         return retained(policy, self.before, new or tuple(self.summaries)[-1:], texts, budget)
 
     def uncovered(self, shown: Tokens) -> list[str]:
-        """What it removed, though no summary that it kept was made from it."""
+        """What it removed, though no summary that it kept was made from it.
+
+        Reasoning is exempt. Providers drop that of past turns, and agents leave it out on purpose.
+        """
         known = Counter(shown)
         for summary, given in reversed(self.summaries.items()):
             if summary in known:
                 known.update(given)
-        return list((Counter(self.before) - known).elements())
+        return [token for token in (Counter(self.before) - known).elements() if token[0] != "r"]

@@ -78,7 +78,7 @@ def history_as_told(seen: HistorySeen) -> Compare:
 
 @invariant("summary-covers-removed", on=HistorySeen, view=HISTORY)
 def summary_covers_removed(seen: HistorySeen) -> Compare:
-    """Whatever a compaction removes was given to the summariser."""
+    """Whatever a compaction removes, other than reasoning, was given to the summariser."""
     thread, tokens = seen.thread, seen.tokens
     if seen.source == "summary":
         return _allowed(seen, "start", "turn")

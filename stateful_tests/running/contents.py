@@ -183,7 +183,7 @@ class Contents:
         read = {file.name for file in places} | {log.name for log in self.lineage}
         if symptom.view == symptoms.LISTING:
             read = set()
-        rows = (row for file in places for row in file.rows)
+        rows = (row for file in places for row in file.rows or ())
         held = {
             t for line in (*rows, *(x for x in self.lines if x.file in read)) for t in line.tokens
         }

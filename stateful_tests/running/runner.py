@@ -30,8 +30,6 @@ from rollcheck.stateful_tests.running.observer import Observer
 from rollcheck.stateful_tests.running.overlap import Rival
 from rollcheck.targets.store import Exited, ReadFailed, Store
 
-STOPS = {None: "exit", "kill": "kill", "power-loss": "power cut"}
-
 
 class Stranded(Exception):
     """The store can start no thread, and that is no fault of its own or has been noted."""
@@ -282,11 +280,13 @@ class StoreRunner(Runner):
             self.stop("kill")
 
     def stop(self, death: Death | None, unsynced: str = "lost") -> None:
+        running = any(each.process for each in self.stores)
         self._stop_second(death and "kill")
         self.model.stop(death, saved=self.store.stop(death, unsynced))
-        self.checker.note(
-            STOPS[death] + (f", {phrases.UNSYNCED[unsynced]}" * (death == "power-loss"))
-        )
+        if death == "power-loss":
+            self.checker.note(f"power cut, {phrases.UNSYNCED[unsynced]}")
+        elif running:
+            self.checker.note(death or "exit")
         self.accept_logs(death, torn=False)
 
     def accept_logs(self, death: Death | None, torn: bool = True) -> None:

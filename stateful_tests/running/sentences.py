@@ -116,5 +116,8 @@ def _occasion(violated: Violated) -> str:
         events.append("a kill")
     if (last := SINCE.get(violated.since)) and last not in "".join(events[-1:]):
         events.append(last)
-    parts = ("with", list(map(phrases.with_article, others))), ("after", events)
-    return ", ".join(f"{word} {phrases.listed(nouns)}" for word, nouns in parts if nouns)
+    parts = {
+        "with": phrases.listed(list(map(phrases.with_article, others))),
+        "after": ", then ".join(events),
+    }
+    return ", ".join(f"{word} {nouns}" for word, nouns in parts.items() if nouns)

@@ -79,7 +79,7 @@ def smallest(
 
 
 def _alike(found: Violated, original: Violated) -> bool:
-    """Another symptom is another bug, unless one fault shows it with less, and wherever it falls."""
+    """Another symptom is another bug, unless one fault shows it with less, wherever it falls."""
     symptom = original.symptom
     for other in (breach.symptom for breach in found.broken.values()):
         if {*other.names} & {*symptom.names} or (other.error and symptom.error):

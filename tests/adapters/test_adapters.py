@@ -64,7 +64,8 @@ def test_the_served_reference_holds_where_its_mutants_die(broken, gate):
 
 
 def test_pi_repairs_a_torn_line_at_open_but_not_after_a_failed_write(broken, pi, gate):
-    sound = ["turn", "turn", "compact", {"step": "fork", "drop": 1}, "turn", "revert", "turn"]
+    reasoned = {"step": "turn", "reasoning": True}  # pi's summariser is not given the reasoning.
+    sound = [reasoned, "turn", "compact", {"step": "fork", "drop": 1}, "turn", "revert", "turn"]
     found = broken(f"pi:{pi}", sound, TORN, ["turn", SHORT_WRITE, "turn"])
     assert found == [None, None, "resume-equals-live"]
 

@@ -62,7 +62,7 @@ def test_the_rows_of_any_store_are_marked(agents_python, gate):
     result = api.replay(f'{{"steps": [{crash}]}}', f"openai-agents:{agents_python}")
     [violation] = result.violations
     assert violation.says == (
-        "After a kill during a compaction and a restart,"
+        "After a kill during a compaction, then a restart,"
         " the history lacked prompt 1 and answer 1, which had been acknowledged."
     )
     assert places(violation.evidence) == ["sessions.db: it does not hold prompt 1 and answer 1"]
