@@ -21,6 +21,7 @@ class Claims(NamedTuple):
     second_writer: Literal["refused", "shared"] = "refused"
     ordinals: Policy = "strict"
     release: tuple[int, ...] = ()  # Of Codex. Any other store is held to the published design.
+    about: str = ""  # Which of the store's own calls each operation makes.
 
     @property
     def summarises_all(self) -> bool:

@@ -8,14 +8,14 @@ TEXT_MAX = 300
 ENTRIES_MAX = 60
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, text_max: int = TEXT_MAX) -> Any:
     """A value as JSON of modest size."""
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         value = value.encode(errors="backslashreplace").decode()
-        half = TEXT_MAX // 2
-        return value if len(value) <= TEXT_MAX else f"{value[:half]} … {value[-half:]}"
+        half = text_max // 2
+        return value if len(value) <= text_max else f"{value[:half]} … {value[-half:]}"
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):

@@ -11,8 +11,8 @@ RESULT_VERSION = 1
 NO_FAULT = "none"  # Stands for a fault in `by_fault`.
 FLAWS = {  # What a line's flaw is called in a cause, and what it means.
     "torn": ("torn line", "a record cut short"),
-    "glued": ("glued line", "two records on one line"),
-    "encoding": ("invalid UTF-8", "a record cut inside a character"),
+    "glued": ("glued line", "a record that starts inside another's line"),
+    "encoding": ("invalid UTF-8", "as when a record is cut inside a character"),
     "bad": ("unknown line", "not a known record"),
     "copied": ("record written twice", "the same record as an earlier line"),
     "repeated": ("repeated ordinal", "its ordinal is already used"),
@@ -197,6 +197,7 @@ class Result:
     started: str = ""  # In UTC.
     rollcheck_version: str = ""
     target_name: str = ""  # As it names itself.
+    target_about: str = ""  # Which of its own calls each operation makes.
     directory: str = ""  # Where it ran, if the names of the target or plugins depend on that.
     faults_left_out: list[str] = Factory(list)  # By the options.
     invariants_left_out: list[str] = Factory(list)

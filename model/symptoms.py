@@ -23,7 +23,7 @@ VARYING = re.compile(
 )
 # What a parser says depends on where the data was cut.
 PARSER = re.compile(r"(?i)json(?!l)|pars(e|ing)|unmarshal|decode|unexpected (end|token|eof)")
-ERROR_MAX = 200
+ERROR_MAX, TELLING_WORDS = 200, 4
 
 
 class Symptom(NamedTuple):
@@ -69,7 +69,11 @@ def symptom_of(view: str, expected: Any, observed: Any) -> Symptom:
 
 
 def _failed(view: str, error: str) -> Symptom:
-    kind = VARYING.sub("*", error)
+    """Of a chain of errors the innermost counts, since the others say which call has met it."""
+    status, *chain = VARYING.sub("*", error).split(": ")
+    if len(chain) > 2 and len(chain[-1].split()) >= TELLING_WORDS:
+        chain = chain[-1:]
+    kind = ": ".join([status, *chain])
     return Symptom(view, UNPARSED if PARSER.search(kind) else kind[:ERROR_MAX], error=error)
 
 

@@ -1,12 +1,13 @@
 """Where an observed value first departs from the expected one."""
 
+import json
 import re
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
 from rollcheck.model.symptoms import options
-from rollcheck.reports.words import separator_for, value_text
+from rollcheck.reports.words import is_words, separator_for, value_text
 
 PIECES = re.compile(r"[\w.-]+|.", re.DOTALL)  # A difference never starts inside a word.
 
@@ -20,6 +21,8 @@ class Split(NamedTuple):
 def texts(expected: Any, observed: Any) -> list[str]:
     """Each value that was allowed and then the observed one, all written in one way."""
     values = [*options(expected), observed]
+    if all(isinstance(each, list) for each in values) and not all(map(is_words, values)):
+        return [json.dumps(each, ensure_ascii=False) for each in values]
     return [value_text(each, separator_for(values)) for each in values]
 
 

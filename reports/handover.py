@@ -49,23 +49,26 @@ def reasons(violation: Violation) -> list[str]:
 def account(violation: Violation, result: Result) -> str:
     evidence = violation.evidence
     *allowed, observed = texts(violation.expected, violation.observed)
-    compared = [*(f"expected  {each}" for each in allowed), f"observed  {observed}"]
+    compared = [f"expected  {allowed[0]}", *(f"      or  {each}" for each in allowed[1:])]
+    compared += [f"observed  {observed}", *reasons(violation)]
     steps = [f"{n}. {prose(each.words)}" for n, each in enumerate(timeline.stages(violation), 1)]
     calls = timeline.call_lines(evidence, requests=True)
     if len(calls) > CALL_LINES_MAX:
         calls = [*calls[: CALL_LINES_MAX // 2], "…", *calls[-CALL_LINES_MAX // 2 :]]
     facts = [
         f"Store: {code(words.version(result))}",
+        *([prose(result.target_about)] if result.target_about else []),
         f"Found by {code(words.origin(result))}, with a scripted model",
         f"Rule ({code(violation.invariant)}): {prose(violation.rule)}",
         *([f"Seen {prose(words.recurrence(violation))}"] if violation.replays else []),
+        *([f"Shows as {code(words.symptoms(violation))}"] if violation.shows else []),
         *(f"Also reached by {code(words.story(each))}" for each in violation.routes),
     ]
     blocks = [
         f"# {prose(words.opening(violation))}",
         "\n".join(f"- {fact}" for fact in facts),
         *("## Steps", "\n".join(steps)),
-        *("## Expected and observed", block([*compared, *reasons(violation)])),
+        *("## Expected and observed", block(compared), words.KEY),
         *(["## Calls and replies", block(calls)] if calls else []),
         *_files(violation),
         *(

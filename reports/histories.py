@@ -81,6 +81,8 @@ def side_by_side(evidence: Evidence) -> Table:
             return "extra" if view == judged and EXPECTED not in holders else "present"
         if view == judged and EXPECTED in holders:
             return "missing"
+        if judged in holders and EXPECTED not in holders:
+            return "-"
         if view in (EXPECTED, judged) or not (holders := holders - {EXPECTED}):
             return "-"
         if view == "projected" and token[:1] not in "ua":

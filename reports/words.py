@@ -68,6 +68,11 @@ def opening(violation: Violation) -> str:
     return violation.says or f"This rule broke after {story(violation)}: {violation.rule}"
 
 
+def symptoms(violation: Violation) -> str:
+    later = violation.shows_later and f"; and if it goes on, {', '.join(violation.shows_later)}"
+    return f"{', '.join(violation.shows)}{later or ''}"
+
+
 def recurrence(violation: Violation) -> str:
     seen, replays = (
         f"in {counted(violation.count, 'scenario')}",

@@ -231,6 +231,7 @@ class Run:
             started=self.date,
             rollcheck_version=rollcheck_version(),
             target_name=claims.name,
+            target_about=claims.about,
             directory=os.getcwd() if _relative(self.spec, self.options.plugins) else "",
             faults_left_out=[name for name in fault_kinds() if self._left_out(name)],
             invariants_left_out=[name for name in sorted(INVARIANTS) if not coverage.asks(name)],

@@ -212,6 +212,7 @@ class Greeting(TypedDict):
     protocol: Annotated[int, "The version that the adapter speaks."]
     name: str
     version: NotRequired[str]
+    about: NotRequired[Annotated[str, "For reports: which of the store's calls each op makes."]]
     capabilities: NotRequired[list[Capability]]
     retains: NotRequired[
         Annotated[

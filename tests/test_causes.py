@@ -63,6 +63,7 @@ def test_a_history_can_be_wrong_in_two_ways():
             "cannot load $STORE/c.jsonl: bad UTF-8",
             True,
         ),
+        ("no fork: store: a transaction is open", "no delete: db: a transaction is open", True),
         ("KeyError('t4f9a01c2')", "KeyError('t77b0e1d3')", True),
         ("JSONDecodeError('Expecting value')", "Unterminated string in JSON at position 9", True),
         ("OperationalError('database is locked')", "OperationalError('disk I/O error')", False),

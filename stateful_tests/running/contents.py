@@ -3,8 +3,8 @@
 import re
 import sqlite3
 import stat
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from attrs import evolve
 
@@ -14,7 +14,7 @@ from rollcheck.impl.logs import rollout_id
 from rollcheck.model import phrases, symptoms
 from rollcheck.model.codex.observations import RowsSeen
 from rollcheck.model.invariants import INVARIANTS
-from rollcheck.model.records import plain
+from rollcheck.model.records import TEXT_MAX, plain
 from rollcheck.model.results import LogLine, StoredFile
 from rollcheck.model.script import TOKEN
 from rollcheck.stateful_tests.running.checker import Violated
@@ -23,8 +23,10 @@ from rollcheck.stateful_tests.running.recorder import Recorder
 from rollcheck.stateful_tests.running.state import logs_of
 
 OTHER_FILES_MAX, LINES_MAX, ROWS_MAX, VALUE_MAX = 4, 200, 12, 90
+FLAWED_MAX = 900  # Characters of a line.
 ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 PROJECTED = ("thread_turns", "thread_items")  # Codex's other tables only quote the log.
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
 HOLDS = {
     symptoms.LOST: "holds {}, which the {view} lacks",
     symptoms.EXTRA: "holds {}, which should be gone",
@@ -106,7 +108,8 @@ class Contents:
             part.decode(errors="backslashreplace")
             for part in (line.data[:start], line.data[start:])
         )
-        shown = " ⇥ ".join(plain(self.store.masked(part)) for part in parts if part)
+        limit = FLAWED_MAX if line.flaw else TEXT_MAX
+        shown = " ⇥ ".join(plain(self.store.masked(part), limit) for part in parts if part)
         end, growth = line.offset + len(line.data), self.recorder.growth.get(name, [])
         moment = next((at for size, at in growth if size >= end), None)
         mark = self._holds(tokens, text)
@@ -130,31 +133,32 @@ class Contents:
             named = re.findall(
                 r"(?<![\w-])\d{3,}(?![\w-])", f"{violated.expected} {violated.observed}"
             )
-            marks |= {int(offset): "the comparison names its offset" for offset in named}
+            marks |= {int(offset): "the comparison names this byte" for offset in named}
         return [evolve(line, mark=line.mark or marks.get(line.offset, "")) for line in lines]
 
     # Databases
 
     def _add_database(self, name: str, size: int) -> None:
-        rows, marks = list[LogLine](), list[str]()
+        file = StoredFile(name, size, rows=[])
         try:
-            rows = self.store.storage.query(name, lambda db: list(self._rows(db))) or []
+            file = self.store.storage.query(name, partial(self._tables, file)) or file
         except sqlite3.Error as error:
-            marks = [f"it cannot be read: {error}"]
-        if rows or marks or not self.files:
-            self.files.append(StoredFile(name, size, "", marks, rows))
+            file.marks.append(f"it cannot be read: {error}")
+        if file.rows or file.marks or not self.files:
+            self.files.append(file)
 
-    def _rows(self, db: sqlite3.Connection) -> Iterator[LogLine]:
-        for (table,) in db.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'table'"
-        ).fetchall():
+    def _tables(self, file: StoredFile, db: sqlite3.Connection) -> StoredFile:
+        rows, sizes = list[LogLine](), []
+        for (table,) in db.execute(TABLES).fetchall():
             with suppress(sqlite3.OperationalError):  # It needs an extension.
                 cursor = db.execute('SELECT * FROM "{}"'.format(table.replace('"', '""')))
                 columns = [column[0] for column in cursor.description]
-                rows = filter(None, (self._row(table, columns, values) for values in cursor))
-                found = list(rows)
-                yield from [row for row in found[:-ROWS_MAX] if row.mark][-ROWS_MAX:]
-                yield from found[-ROWS_MAX:]
+                every = [self._row(table, columns, values) for values in cursor]
+                found = list(filter(None, every))
+                rows += [row for row in found[:-ROWS_MAX] if row.mark][-ROWS_MAX:]
+                rows += found[-ROWS_MAX:]
+                sizes.append(f"{table} has {len(every)}")
+        return evolve(file, rows=rows, role="" if rows else f"of rows, {phrases.listed(sizes)}")
 
     def _row(self, table: str, columns: list[str], values: tuple[object, ...]) -> LogLine | None:
         whole = str(values)

@@ -8,6 +8,7 @@ from rollcheck.model.codex.observations import LogSeen
 from rollcheck.model.observations import HistorySeen, ListingSeen
 from rollcheck.model.records import plain
 from rollcheck.model.results import Evidence, Moment
+from rollcheck.model.script import ROLES
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.running.contents import Contents
 from rollcheck.stateful_tests.running.recorder import Recorder
@@ -84,7 +85,7 @@ def _reason(token: str, violated: Violated, recorder: Recorder, thread: str) -> 
 
 def _gone(token: str, call: Moment, later: list[Moment]) -> str:
     if "(" in token:
-        return f"{call.call} gave it another role"
+        return f"{call.call} stored it, and its role is {ROLES.get(token[0])}"
     for moment in reversed(later):
         if moment.call.startswith(("revert", "rollback", "compact")) and moment.answer != "died":
             return f"{moment.call} removed it, and replied {moment.answer}"

@@ -47,11 +47,11 @@ def _parses(data: bytes) -> bool:
 def _flaw(line: bytes) -> str | None:
     if not line.strip() or _parses(line):
         return None
-    return "glued" if start_of_second(line) else _tear(line)
+    return "glued" if start_of_second(line) else "torn" if is_text(line) else "encoding"
 
 
-def _tear(line: bytes) -> str:
-    return "torn" if line.decode(errors="ignore").encode() == line else "encoding"
+def is_text(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
 
 
 def start_of_second(line: bytes) -> int | None:
@@ -67,7 +67,7 @@ def _records(lines: list[Line]) -> Iterator[Line]:
         ending, content = _ending(record), (record.ordinal or 0, str(record.payload))
         if record.kind == BAD:
             flaw = classify(line.data).flaw
-            flaw = _tear(line.data) if flaw == "torn" else flaw
+            flaw = flaw if flaw == "glued" or is_text(line.data) else "encoding"
         elif record.ordinal is not None and last is not None and record.ordinal != last + 1:
             flaw = "gap" if record.ordinal > last else "repeated"
             flaw = "copied" if content in written else flaw

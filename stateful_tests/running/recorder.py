@@ -179,5 +179,6 @@ def _fault(outcome: Outcome) -> str:
             torn = passed[-1].startswith("log.append")
             where += f", {phrases.CUTS[fault.cut]}" if torn else ""
             where += f", {phrases.UNSYNCED[fault.unsynced]}" if fault.effect == "power-loss" else ""
-            told[fault] = f"{EFFECTS[fault.effect]} {where}"
+            full = " (a full disk)" if torn and fault.effect == "error" else ""
+            told[fault] = f"{EFFECTS[fault.effect]}{full} {where}"
     return "; ".join(told.values())

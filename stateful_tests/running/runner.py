@@ -322,6 +322,7 @@ class StoreRunner(Runner):
         yield evolve(self, stores=[self._second(), self.store], is_rival=True)
         if self.model.turns > turns:
             self._stop_second(None)
+            self.checker.note("the second process exits")
             self.model.share(thread)
             self.checker.harms.append(two_writers(thread.ref))
 

@@ -22,7 +22,7 @@ SHOWERS = {
     "turn": ("the model was not sent", "the model was sent"),
     "summary": ("the summariser was not given", "the summariser was given"),
     "read": ("the history lacked", "the history held"),
-    symptoms.LOG: ("{log} did not restore", "{log} restored"),
+    symptoms.LOG: ("a replay of {log} lacked", "a replay of {log} held"),
     symptoms.LISTING: ("the listing of turns lacked", "the listing of turns held"),
 }
 REMOVALS = dict.fromkeys(("revert", "rollback"), "had been undone")

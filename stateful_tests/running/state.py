@@ -19,7 +19,7 @@ from rollcheck.model.step import Step
 from rollcheck.model.threads import Threads
 from rollcheck.stateful_tests.operations import TEXT_FACTS
 from rollcheck.stateful_tests.running.checker import Violated
-from rollcheck.stateful_tests.running.flaws import incomplete, lines_of
+from rollcheck.stateful_tests.running.flaws import incomplete, is_text, lines_of
 from rollcheck.stateful_tests.running.harms import TWO_WRITERS
 from rollcheck.targets.store import Store
 
@@ -98,5 +98,5 @@ def _flaws(violated: Violated, store: Store) -> Iterator[str]:
                 yield INCOMPLETE
             else:
                 yield from (FLAWS[line.flaw][0] for line in lines if line.flaw)
-            if any(line.flaw == "encoding" for line in lines):
+            if any(line.flaw and not is_text(line.data) for line in lines):
                 yield from (FLAWS[flaw][0] for flaw in ("encoding", "torn"))

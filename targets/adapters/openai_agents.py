@@ -23,6 +23,11 @@ from rollcheck.targets import messages as m
 from rollcheck.targets.serving import Adapter, Factory
 
 VERSION = version("openai-agents")
+ABOUT = (
+    "The session, by default a SQLiteSession, is inside an OpenAIResponsesCompactionSession."
+    " turn is Runner.run, compact is run_compaction, history is get_items,"
+    " and delete is clear_session."
+)
 COMPACT_AT = 4  # Items that are not the user's.
 Opener = Callable[[str, Path], Any]  # From a session's id and the folder to a `Session`.
 
@@ -109,6 +114,7 @@ class Sessions(Adapter):
             "protocol": m.VERSION,
             "name": "openai-agents",
             "version": VERSION,
+            "about": ABOUT,
             "capabilities": [
                 *("model", "tools", "summary-errors", "concurrent-compaction"),
                 *("delete", "reasoning", "content:image", "content:lone-surrogate"),

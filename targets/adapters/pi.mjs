@@ -21,6 +21,9 @@ const STOPS = {
   fail: { stopReason: "error", errorMessage: "stand-in failed" },
   interrupt: { stopReason: "aborted", errorMessage: "stand-in interrupted" },
 };
+const about =
+  "turn is AgentSession.prompt, compact is its compact, revert is its navigateTree to the turn's prompt," +
+  " fork is AgentSessionRuntime.fork, resume is SessionManager.open, and threads is SessionManager.list.";
 const REFUSED = /^(Nothing to compact|Already compacted|This session has not been saved)/;
 const SUMMARY = /^The conversation history [^\n]*\n\n<summary>\n(.*)\n<\/summary>$/s;
 const ROLES = { User: "user", Assistant: "assistant", "Assistant thinking": "reasoning" };
@@ -120,7 +123,7 @@ const operations = {
       ...["model", "endings", "summary-errors", "fork", "fork-at-turn", "revert", "thread-list"],
       ...["reasoning", "content:image", "content:lone-surrogate"],
     ];
-    return { protocol: 1, name: "pi", version, capabilities, second_writer: "shared", logs: "*.jsonl" };
+    return { protocol: 1, name: "pi", version, about, capabilities, second_writer: "shared", logs: "*.jsonl" };
   },
   start: async () => created(await load({ sessionManager: pi.SessionManager.create(cwd, folder) })),
   async resume(session, { thread }) {

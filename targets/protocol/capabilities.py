@@ -31,4 +31,5 @@ def claims_from(greeting: Greeting, of_storage: frozenset[str]) -> Claims:
         retains=greeting.get("retains"),
         survives=survives,
         second_writer=greeting.get("second_writer", "refused"),
+        about=greeting.get("about", ""),
     )

@@ -36,7 +36,7 @@ HARMLESS = [
         (damage.with_torn_tail(LOG, "half"), "torn"),
         (damage.with_torn_tail(LOG, "zeros"), "torn"),
         (damage.with_torn_tail(LOG, "half") + LOG.splitlines(True)[0], "glued"),
-        (damage.with_junk(LOG, "garbage"), "bad"),
+        (damage.with_junk(LOG, "garbage"), "encoding"),
         (damage.with_junk(LOG, "unknown-record"), "bad"),
         (damage.appended(LOG, *damage.METADATA, gap=1), "gap"),
         (damage.with_duplicate(LOG, "task_complete", 0, repeated=True), "repeated"),

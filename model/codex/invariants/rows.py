@@ -21,7 +21,7 @@ def projection_catches_up(seen: RowsSeen) -> Compare:
     if model.stopped and not (seen.thread.damaged or seen.thread.untold):
         stop = f"stuck at byte {offset}: the line at {model.stopped.offset} is not ordinal"
         return f"at byte {seen.size}", f"{stop} {model.stopped.ordinal}"
-    return None if model.stopped else (model.offset, offset)
+    return None if model.stopped else (f"at byte {model.offset}", f"at byte {offset}")
 
 
 @invariant(
