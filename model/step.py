@@ -190,7 +190,7 @@ def step(
         kind.name, kind.needs, kind.fault = name, frozenset(needs.split()), fault
         kind.area, kind.weight = tuple(area.split()), weight
         kind.strikable, kind.deadly, kind.bulky = strikable and not fault, deadly, bulky
-        kind.cause, kind.words = name if cause is None else cause, words or f"run the step {name}"
+        kind.cause, kind.words = name if cause is None else cause, words or name
         kind.arguments = {field.name: field.metadata["argument"] for field in attrs.fields(kind)}
         STEPS[name] = kind
         return kind

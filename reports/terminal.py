@@ -43,6 +43,7 @@ def violation_lines(
     lines.append(f"  observed  {clipped(observed)}")
     lines += [f"  because   {each}" for each in handover.reasons(violation)[:REMARKS_MAX]]
     lines += [f"  storage   {each}" for each in places(violation.evidence)[:REMARKS_MAX]]
+    lines.append(f"  rule      {violation.rule}")
     lines += [f"  state     {', '.join(violation.cause)}"] if violation.cause else []
     lines.append(f"  scenario  {words.story(violation)}")
     lines += [f"  also by   {words.story(route)}" for route in violation.routes]

@@ -96,6 +96,8 @@ class Run:
         self.coverage = Coverage(target.claims, options.invariants_asked)
         self.witness = Witness(target, self.coverage, options.out, options.plugins, options.env)
         self.triage = Triage(self.witness)
+        if command != "replay":
+            self.coverage.tolerates = self.triage.tolerates
         self.scenarios = self.steps = 0
         self.steps_free = 0  # Of fixed and saved scenarios, which the budget does not pay for.
         self.seconds_free = 0.0  # Likewise of the fixed ones.
@@ -264,7 +266,8 @@ def _relative(spec: str, plugins: list[str]) -> bool:
     """Whether these names mean something else in another working directory."""
     kind, _, argument = spec.partition(":")
     built_in = kind in ("reference", "mutant", "served") or spec in ("codex", "openai-agents")
-    return bool(plugins) or not (built_in or (os.path.isabs(argument) and os.path.exists(argument)))
+    named = plugins if built_in else [argument, *plugins]
+    return not all(os.path.isabs(each) and os.path.exists(each) for each in named)
 
 
 def unchecked(result: Result, options: Options) -> Iterator[str]:

@@ -68,7 +68,7 @@ def test_a_failure_says_what_to_do_next(cli, tmp_path):
         assert part in done.stdout
     [violation] = json.loads((tmp_path / "o/result.json").read_text())["violations"]
     path = f"o/{violation['scenario']}"
-    assert f"rollcheck replay {path} mutant:terminal-overwritten" in done.stdout
+    assert f"rollcheck replay {tmp_path / path} mutant:terminal-overwritten" in done.stdout
     assert json.loads((tmp_path / path).read_text())["steps"] == violation["steps"]
     assert cli("replay", path, "mutant:terminal-overwritten").returncode == 1
     assert cli("replay", path).returncode == 0

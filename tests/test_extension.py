@@ -118,11 +118,13 @@ def test_an_invariant_from_outside_holds_and_kills_its_mutant(cli, tmp_path):
     assert "items-name-a-thread" in cli("mutants", "thread-id-forgotten", *plugin).stdout
 
 
-def test_a_scenario_dropped_into_a_folder_is_run(cli):
-    arguments = "check", "mutant:invalid-utf8-aborts", "--steps", 1, "--faults", "crash"
-    assert "fork" not in cli(*arguments).stdout.partition("VIOLATED")[2].partition("expected")[0]
-    done = cli(*arguments, "--scenarios", EXAMPLES / "scenarios")
-    assert "log.append:compacted" in done.stdout
+def test_a_scenario_dropped_into_a_folder_is_run(cli, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/case.json").write_text('{"steps": [{"step": "turn"}, {"step": "echo"}]}')
+    (tmp_path / "echo.py").write_text(ECHO.read_text().replace("True)", "True, weight=0)"))
+    arguments = "check", "--steps", 1, "--faults", "echo", "--plugin", "echo.py"
+    assert "VIOLATED" not in cli(*arguments).stdout
+    assert "2. echo" in cli(*arguments, "--scenarios", "mine").stdout
 
 
 def test_a_scenario_whose_point_is_never_reached_does_not_pass_in_silence(cli, tmp_path):

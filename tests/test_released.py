@@ -81,7 +81,7 @@ def test_a_result_is_reported_and_loses_nothing_in_a_merge(cli, name, status):
     old, done = read(path), cli("report", path, "--out", "reports")
     assert done.returncode == status
     for violation in old["violations"] + old["known"]:
-        for text in (done.stdout, *(each.read_text() for each in Path("reports").iterdir())):
+        for text in (done.stdout, *(each.read_text() for each in Path("reports").glob("*.*"))):
             assert violation["invariant"] in text
     api.merge([path], "out")
     night = {"shard": "", "errors": ["shards missing: 2/2"]} if old["shard"] else {}

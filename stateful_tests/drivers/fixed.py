@@ -67,7 +67,7 @@ def scenarios(lead: list[Step]) -> list[tuple[str, Sequence[Step]]]:
         ("", [Turn(), Turn(), SetClock("back"), Revert(), Turn(), Fork()]),
         ("", [SetClock("still"), Turn(), Turn(), Start(), Turn(), Compact()]),
         ("", [Turn(), Kill(), Crash(Turn(), END), *lead, Crash(Compact(), END)]),
-        (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Sweep(Turn())]),
+        (CRASHES, [Sweep(Start()), Sweep(Turn()), Sweep(Start()), Turn(), Sweep(Turn())]),
         (CRASHES, [*lead, Sweep(Compact()), Sweep(Turn()), Sweep(Restart())]),
         (CRASHES, [Turn(), Sweep(Exit())]),
         ("", [Turn(), Turn(), Sweep(Fork())]),

@@ -1,7 +1,7 @@
 """Shows observations to the invariants, and counts what was really exercised."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -64,6 +64,8 @@ class Coverage:
         self.by_fault: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.reached: set[object] = set()  # Struck points, and (step, argument, value).
         self.crash_states = self.steps_run = 0
+        # Whether the failure of a crash image is known, so that the other images can be checked.
+        self.tolerates: Callable[[Violated], bool] = lambda violated: False
 
     def aside(self) -> "Coverage":
         """For a replay, which counts towards nothing but what has been reached."""

@@ -44,7 +44,14 @@ def check_copies(runner: StoreRunner, select: Select) -> None:
         _check(runner.store, then, image, partial(_killed, check))
     coverage, counted = runner.checker.coverage, set()
     for *_, crash, swept in select(states) if states else ():
-        if _check(runner.store, swept.before, crash.image, partial(_crashed, crash, swept.called)):
+        try:
+            recovery = partial(_crashed, crash, swept.called)
+            whole = _check(runner.store, swept.before, crash.image, recovery)
+        except Violated as violated:
+            if not coverage.tolerates(violated):
+                raise
+            continue
+        if whole:
             coverage.crash_states += 1
             coverage.points[f"{crash.strike.effect} {crash.strike.point}"] += 1
             if swept.before not in counted:

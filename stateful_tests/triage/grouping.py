@@ -118,6 +118,14 @@ class Triage:
             self.disguises.append((Cause(violated.cause.shows, shared), cause))
         self.violations = grouped(self.violations)
 
+    def tolerates(self, violated: Violated) -> bool:
+        """Counts a failure as known, if its one fault has left the very damage of an entry."""
+        like = self._like(violated.cause) if len(violated.struck) == 1 else None
+        if not like or not like.entry or like.exact:
+            return False
+        like.count += 1
+        return True
+
     def _like(self, cause: Cause) -> Violation | None:
         """One that explains it, and has been seen again."""
         accepting = list(self._accepting(cause))
