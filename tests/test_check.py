@@ -46,7 +46,8 @@ def test_a_seed_gives_the_same_run_whatever_the_hash_seed(cli, tmp_path, command
         arguments = "mutant:retry-writes-twice", "--steps", 400, "--seed", seed
         assert cli(command, *arguments, env={"PYTHONHASHSEED": hash_seed}).returncode == 1
         result = json.loads((tmp_path / "rollcheck-out/result.json").read_text())
-        return {k: v for k, v in result.items() if k not in ("seconds", "cpu_seconds", "progress")}
+        times = "started", "seconds", "cpu_seconds", "progress"
+        return {name: value for name, value in result.items() if name not in times}
 
     first = run(3, "1")
     assert run(3, "2") == first

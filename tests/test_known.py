@@ -41,12 +41,12 @@ ENTRY = {
 
 
 def test_a_run_fails_only_on_something_new_or_fixed(cli, tmp_path):
-    check = "check", TARGET, "--steps", 1000
+    check = "fuzz", TARGET, "--steps", 1000
     assert cli(*check).returncode == 1
     assert cli("accept", "known.json").returncode == 0
     again = cli(*check, "--seed", 7, "--known", "known.json")
     assert (again.returncode, "KNOWN" in again.stdout) == (0, True)
-    fixed = cli("check", "--steps", 50, "--known", "known.json")
+    fixed = cli("fuzz", "--steps", 50, "--known", "known.json")
     assert (fixed.returncode, "FIXED" in fixed.stdout) == (1, True)
     assert cli("accept", "known.json").returncode == 0
     assert known.load(tmp_path / "known.json") == []

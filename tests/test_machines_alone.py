@@ -8,6 +8,8 @@ import sys
 import pytest
 from test_mutants import PUBLISHED
 
+from rollcheck.faults.mutants import MUTANTS
+from rollcheck.impl.store import Store
 from rollcheck.stateful_tests.choosing.menu import Menu
 from rollcheck.stateful_tests.drivers.check import examples
 from rollcheck.stateful_tests.machines import MACHINES, InterleavedMachine
@@ -30,6 +32,8 @@ def python(folder, *arguments, **env):
 @pytest.mark.parametrize("name", sorted(PUBLISHED))
 def test_they_kill_a_published_mutant_with_a_few_rules(name, tmp_path):
     arguments = "-xq", "--hypothesis-seed=0", "--pyargs", "rollcheck.stateful_tests"
+    if MUTANTS[name].store.projector_type is not Store.projector_type:
+        arguments += "-k", "Projection or Interleaved"  # The others would only pass, slowly.
     code, output = python(tmp_path, "-m", "pytest", *arguments, ROLLCHECK_TARGET=f"mutant:{name}")
     printed = re.findall(r"^E +state\.(\w+)\(", output, re.MULTILINE)
     rules = [each for each in printed if each not in ("resume_equals_live", "teardown")]

@@ -72,6 +72,8 @@ def test_a_second_run_in_one_folder_is_refused_and_changes_nothing(cli, tmp_path
     api.fuzz(steps=5, out=tmp_path / "other")
 
     def intrude(share, status):
+        if intruded:
+            return
         before = files(out)
         for second in (
             lambda: api.check(steps=1, out=out),
