@@ -28,9 +28,7 @@ ROWS_AROUND, ROWS_ALL = 2, 16
 class Row(NamedTuple):
     token: str
     name: str
-    cells: list[
-        str
-    ]  # present, extra, missing, not yet, compacted, n/a, or - if it is rightly absent
+    cells: list[str]  # present, extra, missing, not yet, compacted, n/a, or - (rightly absent)
     wrong: bool
     notable: bool = True
 
@@ -81,9 +79,8 @@ def side_by_side(evidence: Evidence) -> Table:
             return "extra" if view == judged and EXPECTED not in holders else "present"
         if view == judged and EXPECTED in holders:
             return "missing"
-        if judged in holders and EXPECTED not in holders:
-            return "-"
-        if view in (EXPECTED, judged) or not (holders := holders - {EXPECTED}):
+        extra = judged in holders and EXPECTED not in holders
+        if extra or view in (EXPECTED, judged) or not (holders := holders - {EXPECTED}):
             return "-"
         if view == "projected" and token[:1] not in "ua":
             return "n/a"

@@ -87,7 +87,7 @@ def summary_covers_removed(seen: HistorySeen) -> Compare:
     if not unseen or len(unseen) < len(fitting) or thread.untold or thread.forfeit:
         return None
     removed = min((each.uncovered(tokens) for each in unseen), key=len)
-    return removed, []
+    return (*removed, *tokens), tokens
 
 
 @invariant("content-intact", on=HistorySeen, view=TEXT)

@@ -157,8 +157,8 @@ class Contents:
                 found = list(filter(None, every))
                 rows += [row for row in found[:-ROWS_MAX] if row.mark][-ROWS_MAX:]
                 rows += found[-ROWS_MAX:]
-                sizes.append(f"{table} has {len(every)}")
-        return evolve(file, rows=rows, role="" if rows else f"of rows, {phrases.listed(sizes)}")
+                sizes.append(f"{len(every)} in {table}")
+        return evolve(file, rows=rows, role="" if rows else f"rows: {phrases.listed(sizes)}")
 
     def _row(self, table: str, columns: list[str], values: tuple[object, ...]) -> LogLine | None:
         whole = str(values)
@@ -181,16 +181,15 @@ class Contents:
             for file in self.files:
                 file.marks.extend(["its thread is not listed"] if self._owned(file.name) else [])
             return
-        places = [file for file in self.files if file.role == StoredFile.OWN] or self.files
         if symptom.view == symptoms.LISTING:
             places = [file for file in self.files if file.name == self.store.files.projection]
-        read = {file.name for file in places} | {log.name for log in self.lineage}
-        if symptom.view == symptoms.LISTING:
-            read = set()
-        rows = (row for file in places for row in file.rows or ())
-        held = {
-            t for line in (*rows, *(x for x in self.lines if x.file in read)) for t in line.tokens
-        }
+            lines = []
+        else:
+            places = [file for file in self.files if file.role == StoredFile.OWN] or self.files
+            read = {file.name for file in places} | {log.name for log in self.lineage}
+            lines = [line for line in self.lines if line.file in read]
+        lines += [row for file in places for row in file.rows or ()]
+        held = {token for line in lines for token in line.tokens}
         if absent := [token for token in self.subjects if token not in held]:
             for file in places:
-                file.marks.append(f"it does not hold {phrases.messages(absent)}")
+                file.marks.append(f"{phrases.messages(absent)} cannot be found in it")

@@ -7,7 +7,7 @@ from rollcheck.model import phrases, symptoms
 from rollcheck.model.invariants import INVARIANTS
 from rollcheck.model.observations import Called, HistorySeen
 from rollcheck.model.records import plain
-from rollcheck.model.results import Evidence, StoredFile
+from rollcheck.model.results import StoredFile
 from rollcheck.reports.words import value_text
 from rollcheck.stateful_tests.running.checker import Violated
 from rollcheck.stateful_tests.running.harms import operation_of
@@ -85,7 +85,7 @@ def _template(violated: Violated) -> str:
             what += " of {thread}" if seen.thread else " of a thread"
         return f"{what} ended with “{{error}}”"
     if symptom.kind == symptoms.LOST:
-        return "{lacks} {messages}, " + _why(violated, violated.evidence)
+        return "{lacks} {messages}, " + _why(violated)
     if symptom.kind == symptoms.EXTRA:
         reason = violated.evidence.reasons.get(symptom.subjects[0], "")
         why = (words for call, words in REMOVALS.items() if reason.startswith(call))
@@ -93,8 +93,8 @@ def _template(violated: Violated) -> str:
     return WRONGS.get(symptom.kind) or INVARIANTS[violated.invariant].says
 
 
-def _why(violated: Violated, evidence: Evidence) -> str:
-    reasons = [evidence.reasons.get(token, "") for token in violated.symptom.subjects]
+def _why(violated: Violated) -> str:
+    reasons = [violated.evidence.reasons.get(token, "") for token in violated.symptom.subjects]
     if violated.invariant == "summary-covers-removed" and violated.seen.source != "summary":
         return "which a compaction had removed without giving it to the summariser"
     if "unfinished fork" in violated.cause.facts:

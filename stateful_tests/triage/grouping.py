@@ -96,9 +96,8 @@ class Triage:
 
     def _accepting(self, cause: Cause) -> Iterator[Accepted]:
         for each in self.accepted:
-            if each.cause and each.cause.explains(
-                cause._replace(firm=False) if each.entry.race else cause
-            ):
+            failure = cause._replace(firm=cause.firm and not each.entry.race)
+            if each.cause and each.cause.explains(failure):
                 yield each
 
     # Failures

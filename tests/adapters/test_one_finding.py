@@ -65,7 +65,9 @@ def test_the_rows_of_any_store_are_marked(agents_python, gate):
         "After a kill during a compaction, then a restart,"
         " the history lacked prompt 1 and answer 1, which had been acknowledged."
     )
-    assert places(violation.evidence) == ["sessions.db: it does not hold prompt 1 and answer 1"]
+    assert places(violation.evidence) == [
+        "sessions.db: prompt 1 and answer 1 cannot be found in it"
+    ]
 
 
 def test_shrinking_does_not_slip_from_one_bug_into_another(pi, gate):
