@@ -29,7 +29,7 @@ POINTS = {
 CUTS = {
     "nothing": "none of which lands",
     "half": "of which half lands",
-    "in-character": "which is cut inside a character",
+    "in-character": "which is cut part-way, inside any multi-byte character",
     "before-newline": "of which all but the last byte lands",
     "whole": "all of which lands",
 }
