@@ -16,8 +16,6 @@ PUBLISHED = {
 }
 # The search takes most of its budget to kill these, and a fixed scenario a moment.
 FIXED = {"lost-race-not-retried", "delete-takes-ancestor", "newest-by-clock", "repeat-dropped"}
-# These need a repeat of hundreds of steps, which is slow to bisect.
-LARGE = {"lineage-capped", "list-capped", "replay-capped"}
 
 
 def test_the_set_is_large_and_holds_the_published_failures():
@@ -28,8 +26,7 @@ def test_the_set_is_large_and_holds_the_published_failures():
 
 @pytest.mark.parametrize("name", sorted(MUTANTS))
 def test_a_mutant_dies_within_the_default_budget_and_by_its_invariant_alone(name):
-    options = {"generated_only": name not in FIXED, "shrink": name not in LARGE}
-    result = api.check(f"mutant:{name}", stop_at_first=True, **options)
+    result = api.check(f"mutant:{name}", generated_only=name not in FIXED, stop_at_first=True)
     [violation] = result.violations
     assert violation.recurred == 1
     assert len(violation.steps) <= (6 if name in PUBLISHED else 10)
