@@ -63,7 +63,10 @@ def with_duplicate(data: bytes, event: str, back: int, repeated: bool) -> bytes 
 
 
 def _reworded(item: Json) -> Json:
-    parts = [part | {"text": part["text"] + " again"} for part in item.get("content", [])]
+    parts = [
+        part | {"text": part["text"] + " again"} if "text" in part else part  # Or it is an image.
+        for part in item.get("content", [])
+    ]
     return item | {"content": parts} if parts else item
 
 

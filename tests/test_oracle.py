@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from rollcheck import api
+from rollcheck.faults import damage
 from rollcheck.faults.deaths import Crash, Kill, PowerLoss, Sweep
 from rollcheck.faults.edits import TornTail
 from rollcheck.faults.errors import IoError
@@ -14,6 +15,7 @@ from rollcheck.faults.lines import seam
 from rollcheck.faults.mutants import MUTANTS
 from rollcheck.faults.mutants.registry import store_with
 from rollcheck.faults.rivals import Race
+from rollcheck.impl import wire
 from rollcheck.impl.logs import Logs
 from rollcheck.impl.projector import Projector
 from rollcheck.impl.writer import Writer
@@ -178,3 +180,11 @@ def test_a_failed_read_is_reported_whichever_invariants_were_asked_for():
 
     coverage = Coverage(REFERENCE.claims, ["threads-listed"])
     assert execute(Unlisted("mutant"), [Turn()], coverage).invariant == "operations-succeed"
+
+
+def test_an_item_with_an_image_can_be_duplicated():
+    item = {"type": "UserMessage", "id": "i", "content": [{"type": "image", "image_url": "x"}]}
+    header = wire.encode("task_started", {"turn_id": "t"}, 0, 0)
+    event = {"thread_id": "h", "turn_id": "t", "item": item}
+    log = header + wire.encode("item_completed", event, 1, 0)
+    assert damage.with_duplicate(log, "item_completed", 0, repeated=True).count(b"image_url") == 2
