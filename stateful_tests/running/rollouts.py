@@ -72,7 +72,10 @@ class RolloutObserver:
     def see_rows(self, store: Store, thread: Thread, growth: Growth) -> None:
         if "rows" in store.claims.capabilities:
             rows, fold = store.files.rows(growth.lineage[-1].name), growth.fold
-            at_offset = fold.projection_at(rows.position.offset if rows.position else 0)
+            offset = rows.position.offset if rows.position else 0
+            if len(fold.data) < offset <= store.storage.size(growth.lineage[-1].name):
+                return  # A write that had failed has landed since the log was read.
+            at_offset = fold.projection_at(offset)
             self.checker.check(RowsSeen(thread, rows, at_offset, fold.projection, len(fold.data)))
 
     def see_log(self, thread: Thread, growth: Growth, view: View | None, fresh: bool) -> None:

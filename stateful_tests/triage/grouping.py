@@ -82,7 +82,6 @@ class Triage:
         if accepted.cause is None:
             broken = {**violated.broken, **all_broken(target, entry.steps, coverage)}
             if entry.invariant not in broken:
-                accepted.passed = True
                 return violated
         elif not accepted.cause.explains(violated.cause):
             return violated
